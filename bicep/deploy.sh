@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Deploys Weir to a resource group: the resources, then the code, then a smoke check. Safe to run again, also after a failure.
-# Needs az (signed in), curl and openssl. See docs/azure.md.
+# Needs az (signed in), curl and openssl. See docs/guides/azure.md.
 set -euo pipefail
 
 here=$(dirname "$0")
@@ -66,6 +66,6 @@ fi
 if [ "$(output privateApp)" = true ]; then
   echo "The app and its dashboard can be reached only from inside the network."
 elif [ -n "$inside" ]; then
-  echo "The app stays public, behind its keys and tokens. A private one needs a gateway that is in the network: see appAccess in docs/azure.md."
+  echo "The app stays public, behind its keys and tokens. A private one needs a gateway that is in the network: see appAccess in docs/guides/azure.md."
 fi
 [[ $(chosen alwaysReady) != [01] ]] || echo "With alwaysReady under 2, each update has a short gap."

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Deletes for good what deploy.sh made: the resources with their data, and the names that Azure would keep. Safe to run again.
-# Whatever else is in the group stays. See docs/azure.md.
+# Whatever else is in the group stays. See docs/guides/azure.md.
 set -euo pipefail
 
 . "$(dirname "$0")/steps/common.sh"
@@ -87,4 +87,4 @@ if group_exists; then
 fi
 retire_registration
 purge
-echo "The deployment $name is gone. What it added to a gateway or a Redis of your own stays: see docs/azure.md."
+echo "The deployment $name is gone. What it added to a gateway or a Redis of your own stays: see docs/guides/azure.md."

@@ -1,4 +1,4 @@
-// Weir on Azure: a Flex Consumption function app, its store, its keys, API Management and alerts. See docs/azure.md.
+// Weir on Azure: a Flex Consumption function app, its store, its keys, API Management and alerts. See docs/guides/azure.md.
 
 @description('Starts the name of every resource. Lower-case letters and digits, beginning with a letter.')
 @minLength(2)

@@ -8,7 +8,7 @@ package: ## Build the Functions and Lambda zips in dist/; RULES=FILE gives their
 dist: ## Build the release archives, the serverless zips and their checksums in dist/
 	$(PACK) -release
 
-deploy-azure: package ## Deploy to RESOURCE_GROUP; see docs/azure.md
+deploy-azure: package ## Deploy to RESOURCE_GROUP; see docs/guides/azure.md
 	bicep/deploy.sh dist/weir-azure.zip $(PARAMS)
 
 destroy-azure: ## Delete that deployment and its data for good

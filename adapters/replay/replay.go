@@ -15,7 +15,7 @@ import (
 	"github.com/weir-limiter/weir/core/rules"
 )
 
-// Options describe a replay. docs/replay.md explains them as flags.
+// Options describe a replay. docs/guides/replay.md explains them as flags.
 type Options struct {
 	RuleFiles []string
 	Logs      []string // "-" is Stdin

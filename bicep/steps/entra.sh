@@ -11,7 +11,7 @@ register() {
     own_registration=$(registration)
     sed "s/DISPLAY_NAME/Weir ($RESOURCE_GROUP, $name)/" "$here/registration.json" >"$scratch/registration.json"
     upsert "$own_registration" "@$scratch/registration.json" ||
-      fail "could not write the app registration. Without the right to, have one made and give existingEntraClientId: see docs/azure.md"
+      fail "could not write the app registration. Without the right to, have one made and give existingEntraClientId: see docs/guides/azure.md"
     patiently "the app registration to appear" read_client_id
     patiently "its service principal" upsert "$graph/servicePrincipals(appId='$client_id')" '{}'
   fi

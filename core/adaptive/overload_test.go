@@ -25,7 +25,7 @@ const (
 	threshold               = 200 * time.Millisecond
 )
 
-// TestOverload prints the table in docs/adaptive.md.
+// TestOverload prints the table in docs/guides/adaptive.md.
 func TestOverload(t *testing.T) {
 	const fixed, adaptive = "rate: 1000/s, burst: 100", ", adaptive: {min: 50/s, max: 2000/s, latency: 200ms}"
 	t.Log("limit                 instances seed  p90 back  share of capacity  seconds over  worst p90  recovered")

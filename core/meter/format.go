@@ -6,7 +6,7 @@ import (
 )
 
 // The first byte of a stored state names its format. Numbers are little-endian, and
-// unsigned but in a Billing. docs/formats.md describes the layouts.
+// unsigned but in a Billing. tests/formats/README.md describes the layouts.
 const (
 	formatShort = 1 // At (7 bytes), Spent (2), Carry (2): small enough for Redis's 32-byte allocation
 	formatLong  = 2 // At, Spent, Carry, Sum, then each entry's expiry and amount (7 bytes each)

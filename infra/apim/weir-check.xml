@@ -1,4 +1,4 @@
-<!-- Inbound: asks Weir whether this call may go now, and answers the caller if it may not. See docs/apim.md. -->
+<!-- Inbound: asks Weir whether this call may go now, and answers the caller if it may not. See docs/guides/apim.md. -->
 <fragment>
   <set-variable name="weir.wait" value='@(context.Variables.ContainsKey("weir.max_wait_ms") ? Convert.ToInt32(context.Variables["weir.max_wait_ms"]) : 1000)' />
   <set-variable name="weir.outage_calls" value='@{

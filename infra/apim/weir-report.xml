@@ -1,4 +1,4 @@
-<!-- Outbound and on-error: adds the limit headers, and tells Weir how the call ended. See docs/apim.md. -->
+<!-- Outbound and on-error: adds the limit headers, and tells Weir how the call ended. See docs/guides/apim.md. -->
 <fragment>
   <choose>
     <!-- Only if Weir allowed the call: on-error can run before weir-check did. -->

@@ -1,6 +1,6 @@
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
-Description: Weir on Lambda, with a function URL and a sample REST API that it limits. See docs/lambda.md.
+Description: Weir on Lambda, with a function URL and a sample REST API that it limits. See docs/guides/lambda.md.
 
 Parameters:
   Store:

@@ -1,4 +1,4 @@
-// Package formats_test opens the data that each release wrote. See docs/formats.md.
+// Package formats_test opens the data that each release wrote. See tests/formats/README.md.
 package formats_test
 
 import (

@@ -1,6 +1,6 @@
 // Package simulation_test runs a whole fleet of real nodes on fake time, against a stand-in
 // store, under seeded schedules of everything at once. It judges each run from outside, by
-// the promises of docs/guarantees.md.
+// the promises of docs/how-it-works/guarantees.md.
 //
 // A seed fixes the schedule, but not the order in which goroutines run at one instant, so a
 // failure may take a few runs to show again: go test ./tests/simulation -from SEED -seeds 1 -count 20

@@ -81,7 +81,7 @@ func TestDescriptors(t *testing.T) {
 }
 
 func TestTheManualsExample(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/envoy.md")
+	manual, err := os.ReadFile("../../../docs/guides/envoy.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // A batch is records, and then their checksum, since bbolt checks none of the data that it
-// holds. docs/formats.md has the layout.
+// holds. tests/formats/README.md has the layout.
 const (
 	batchSize  = 32 << 10 // bbolt needs unbroken room for each, and damage loses a whole one
 	keySize    = len(store.Key{})

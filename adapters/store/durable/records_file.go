@@ -20,7 +20,7 @@ import (
 )
 
 // The records' file has a bucket with its format, and one for each collection, whose sequence is
-// its expiry. A value is the version, the body, and a checksum. docs/formats.md has the layout.
+// its expiry. A value is the version, the body, and a checksum. tests/formats/README.md has the layout.
 const (
 	recordsFormat = "1"
 	keyMark       = ':' // begins each name and id, since bbolt takes no empty key

@@ -75,7 +75,7 @@ func TestEachSideOfAPartitionAdmitsTheLimitUntilItHeals(t *testing.T) {
 	}
 }
 
-// The bound in docs/gossip.md: the excess is under one request for each node.
+// The bound in docs/reference/gossip.md: the excess is under one request for each node.
 func TestTheFirstBurstIsShared(t *testing.T) {
 	for seed := range uint64(150) {
 		nodes := 2 + int(seed%7)

@@ -116,7 +116,7 @@ func (s *servers) checkNode(ctx context.Context, n *node, tag byte) (found abili
 	case passingFault.MatchString(failed[1]):
 		return found, errors.New(failed[1])
 	default:
-		return found, misconfigured("Redis refuses '%s' in a script, and Weir needs each command and permission that docs/redis.md lists: %s", failed[0], failed[1])
+		return found, misconfigured("Redis refuses '%s' in a script, and Weir needs each command and permission that docs/reference/redis.md lists: %s", failed[0], failed[1])
 	}
 	switch {
 	case isScriptFault(loaded.Err()):

@@ -63,13 +63,13 @@ func explain(err error) error {
 	case goredis.IsAuthError(err), says(err, "invalid password"):
 		cause = "Redis refused the password or identity (a Sentinel's own is sentinel_password in the URL)"
 	case goredis.IsPermissionError(err):
-		cause = "the Redis user lacks a permission that docs/redis.md lists"
+		cause = "the Redis user lacks a permission that docs/reference/redis.md lists"
 	case goredis.HasErrorPrefix(err, "DB index"), goredis.HasErrorPrefix(err, "SELECT is not allowed"):
 		cause = "Redis has no database with the number in the URL"
 	case strings.Contains(err.Error(), "DENIED Redis is running in protected mode"):
 		cause = "Redis is in protected mode"
 	case isUnknownCommand(err):
-		cause = "this server lacks a command that docs/redis.md lists"
+		cause = "this server lacks a command that docs/reference/redis.md lists"
 	case untrusted:
 		cause = "the Redis certificate is not trusted (SSL_CERT_FILE names a private authority)"
 	default:

@@ -105,7 +105,7 @@ func TestAFullServerRefusesOnlyNewRecordsFromChecks(t *testing.T) {
 }
 
 func TestRecordsNeedJustTheDocumentedPermissions(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/redis.md")
+	manual, err := os.ReadFile("../../../docs/reference/redis.md")
 	must(t, err)
 	grant := strings.Fields(regexp.MustCompile(`(?m)^ACL SETUSER weir \+z.*`).FindString(string(manual)))
 	server := rig.Redis(t, "--appendonly", "yes")

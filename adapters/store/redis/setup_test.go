@@ -93,7 +93,7 @@ func TestClusterNodesAreCheckedAgainstTheURLsHost(t *testing.T) {
 
 // documentedUser is the ACL command in the manual.
 func documentedUser(t *testing.T) []string {
-	manual, err := os.ReadFile("../../../docs/redis.md")
+	manual, err := os.ReadFile("../../../docs/reference/redis.md")
 	must(t, err)
 	return strings.Fields(regexp.MustCompile(`(?m)^ACL SETUSER weir .*`).FindString(string(manual)))
 }

@@ -161,7 +161,7 @@ func TestPanelsAlertsAndManualUseWhatIsExposed(t *testing.T) {
 			t.Errorf("%s uses %v", path, unknown)
 		}
 	}
-	manual := read("docs/monitoring.md")
+	manual := read("docs/reference/monitoring.md")
 	for _, family := range regexp.MustCompile(`# TYPE (weir_\w+)`).FindAllStringSubmatch(body, -1) {
 		if !strings.Contains(manual, "`"+family[1]+"`") {
 			t.Errorf("the manual lacks %s", family[1])

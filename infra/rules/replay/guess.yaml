@@ -1,4 +1,4 @@
-# A first guess at limits for access.log. docs/replay.md goes on from here.
+# A first guess at limits for access.log. docs/guides/replay.md goes on from here.
 rules:
   - name: per-client
     match: { path: /product/* }

@@ -13,7 +13,7 @@ import (
 	"github.com/weir-limiter/weir/tests/rig"
 )
 
-const migration = "from-apim.md"
+const migration = "guides/from-apim.md"
 
 // builtInPolicies runs the rules under each heading of that page.
 func builtInPolicies(t *testing.T, g gateway) {

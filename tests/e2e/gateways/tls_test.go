@@ -22,7 +22,7 @@ func selfSigned(t *testing.T) (cert, key string) {
 	return cert, key
 }
 
-// The edits are those in docs/gateways.md.
+// The edits are those in docs/guides/gateways.md.
 func TestTLSToWeir(t *testing.T) {
 	cert, key := selfSigned(t)
 	stranger, _ := selfSigned(t)

@@ -41,7 +41,7 @@ func (r recipe) follow(page, heading string) {
 
 func TestFromPlansToAnInvoice(t *testing.T) {
 	r := serve(t, "billing.yaml")
-	r.follow("recipes.md", "From plans to an invoice")
+	r.follow("guides/recipes.md", "From plans to an invoice")
 
 	r.report(r.allowed(`tenant=hooli | "cost": 1000`), `"status": 503`)
 	r.allowed(`tenant=hooli | "cost": 1000`)
@@ -54,7 +54,7 @@ func TestFromPlansToAnInvoice(t *testing.T) {
 
 func TestAnLLMBudgetInMoney(t *testing.T) {
 	r := serve(t, "llm-budget.yaml")
-	r.follow("recipes.md", "An LLM budget in money")
+	r.follow("guides/recipes.md", "An LLM budget in money")
 
 	const all = `team=new | "costs": {"microdollars": 200000000}`
 	first := r.allowed(all)
@@ -67,7 +67,7 @@ func TestAnLLMBudgetInMoney(t *testing.T) {
 
 func TestCredentialStuffing(t *testing.T) {
 	r := serve(t, "credential-stuffing.yaml")
-	r.follow("recipes.md", "Credential stuffing")
+	r.follow("guides/recipes.md", "Credential stuffing")
 
 	login := func(account, ip string) string { return "method=POST path=/login account=" + account + " ip=" + ip }
 	// passing tries up to n logins, and stops at the first refusal, which must give nothing away.

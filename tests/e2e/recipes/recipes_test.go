@@ -1,6 +1,6 @@
 //go:build e2e
 
-// Package recipes_test runs the rule files in infra/rules as docs/recipes.md tells them.
+// Package recipes_test runs the rule files in infra/rules as docs/guides/recipes.md tells them.
 package recipes_test
 
 import (
@@ -88,14 +88,14 @@ func (r recipe) drain(n int, burst, perSecond float64, check func(i int) string)
 }
 
 func TestTheManualShowsEachFile(t *testing.T) {
-	page, err := os.ReadFile(filepath.Join(rig.Root(t), "docs/recipes.md"))
+	page, err := os.ReadFile(filepath.Join(rig.Root(t), "docs/guides/recipes.md"))
 	files, _ := filepath.Glob(filepath.Join(rig.Root(t), "infra/rules/*.*"))
 	if err != nil || len(files) == 0 {
 		t.Fatal(files, err)
 	}
 	for _, file := range files {
 		if text, err := os.ReadFile(file); err != nil || !strings.Contains(string(page), "```"+filepath.Ext(file)[1:]+"\n"+string(text)+"```") {
-			t.Errorf("docs/recipes.md does not show %s as it is (%v)", file, err)
+			t.Errorf("docs/guides/recipes.md does not show %s as it is (%v)", file, err)
 		}
 	}
 }

@@ -50,7 +50,7 @@ func (s sample) weir(args, stdin string) (stdout, stderr string, err error) {
 
 func TestTheManualsCommandsPrintWhatItShows(t *testing.T) {
 	s := newSample(t)
-	manual, err := os.ReadFile(filepath.Join(rig.Root(t), "docs/replay.md"))
+	manual, err := os.ReadFile(filepath.Join(rig.Root(t), "docs/guides/replay.md"))
 	rig.Must(s, err)
 	examples := regexp.MustCompile("(?s)```console\n\\$ weir ([^\n]*)\n(?:\\.\\.\\.\n)?(.*?)```").FindAllStringSubmatch(string(manual), -1)
 	if len(examples) < 3 {

@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// bound is what docs/guarantees.md lets a rule of testdata/rules.yaml admit.
+// bound is what docs/how-it-works/guarantees.md lets a rule of testdata/rules.yaml admit.
 type bound struct {
 	pause  time.Duration // between an instance's checks
 	factor float64       // the rule's fallback_factor

@@ -1,4 +1,4 @@
-// Package accounts_test opens the accounts that each release stored and exported. See docs/formats.md.
+// Package accounts_test opens the accounts that each release stored and exported. See tests/formats/README.md.
 package accounts_test
 
 import (

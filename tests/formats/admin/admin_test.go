@@ -1,4 +1,4 @@
-// Package admin_test opens the blocks, the overrides and the audit trail that each release wrote. See docs/formats.md.
+// Package admin_test opens the blocks, the overrides and the audit trail that each release wrote. See tests/formats/README.md.
 package admin_test
 
 import (

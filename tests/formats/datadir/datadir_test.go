@@ -1,4 +1,4 @@
-// Package datadir_test opens what an instance of a fleet left in its data folder. See docs/formats.md.
+// Package datadir_test opens what an instance of a fleet left in its data folder. See tests/formats/README.md.
 package datadir_test
 
 import (

@@ -1,4 +1,4 @@
-// Package durable_test opens the counters that each format of memory:// kept. See docs/formats.md.
+// Package durable_test opens the counters that each format of memory:// kept. See tests/formats/README.md.
 package durable_test
 
 import (

@@ -1,4 +1,4 @@
-// Package unbilled_test opens the folder and the ticket of a request whose account could not be read. See docs/formats.md.
+// Package unbilled_test opens the folder and the ticket of a request whose account could not be read. See tests/formats/README.md.
 package unbilled_test
 
 import (

@@ -1,4 +1,4 @@
-// Package usage_test opens the usage records, and the handover, that each release wrote. See docs/formats.md.
+// Package usage_test opens the usage records, and the handover, that each release wrote. See tests/formats/README.md.
 package usage_test
 
 import (
