@@ -2,11 +2,14 @@ package fleet_test
 
 import (
 	"context"
+	"fmt"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/weir-limiter/weir/core/fleet"
 	"github.com/weir-limiter/weir/core/meter"
+	"github.com/weir-limiter/weir/core/release"
 	"github.com/weir-limiter/weir/core/store"
 	"github.com/weir-limiter/weir/tests/simstore"
 )
@@ -34,4 +37,31 @@ func TestAnInstanceWhoseRepliesAreLostIsCountedOnce(t *testing.T) {
 		}
 		equal(t, "renewed several times", lossy.calls.Load() > 6, true)
 	})
+}
+
+func TestAnInstanceOfAnOlderReleaseIsKnownWhileItIsListed(t *testing.T) {
+	// Their entries differ from this release's as these do: by the stamp, and by having no mark.
+	for older, remainder := range map[release.Number]int64{release.First: 1234, release.Second: 2} {
+		simulate(t, fmt.Sprint(older), func(t *testing.T, backend *simstore.Store) {
+			equal(t, "before a count", fleet.New(backend, fleet.Options{}).Oldest(), release.Unknown)
+			instances := simstore.Instances(t, backend, 3, "name: r, rate: 10/s")
+			expect := func(want release.Number, seconds int) {
+				t.Helper()
+				time.Sleep(time.Second)
+				for range seconds {
+					time.Sleep(time.Second)
+					for _, in := range instances {
+						equal(t, "the oldest", in.Fleet.Oldest(), want)
+					}
+				}
+			}
+			expect(release.Current, 45)
+			limit := meter.Log(meter.MaxCount, 30*meter.Second)
+			entry := meter.Charge{Limit: &limit, Op: meter.CatchUp, Cost: 1, Entry: (store.Now()+20*meter.Second)/10_000*10_000 + remainder}
+			backend.Apply(t.Context(), []*store.Group{{Charges: []store.Charge{{Key: store.KeyOf([]byte("\x00instances\x00")), Charge: entry}}}})
+			expect(older, 18)
+			time.Sleep(time.Second)
+			expect(release.Current, 15)
+		})
+	}
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/weir-limiter/weir/core/fleet/internal/outage"
 	"github.com/weir-limiter/weir/core/fleet/internal/partition"
 	"github.com/weir-limiter/weir/core/fleet/internal/seen"
+	"github.com/weir-limiter/weir/core/release"
 	"github.com/weir-limiter/weir/core/store"
 )
 
@@ -106,5 +107,8 @@ func (s *Store) Instances() int { return s.census.Count() }
 // Counted reports whether Instances is more than a guess.
 func (s *Store) Counted() bool { return s.census.Counted() }
 
-// Upgrading reports whether instances of an earlier release share the backend.
-func (s *Store) Upgrading() bool { return s.census.Upgrading() }
+// Upgrading reports whether instances of the first release share the backend.
+func (s *Store) Upgrading() bool { return s.Oldest() == release.First }
+
+// Oldest is the oldest release among the instances that share the backend, or Unknown until they are counted.
+func (s *Store) Oldest() release.Number { return s.census.Oldest() }

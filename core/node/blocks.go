@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir-limiter/weir/core/blocks"
+	"github.com/weir-limiter/weir/core/release"
 	"github.com/weir-limiter/weir/core/rulebook"
 	"github.com/weir-limiter/weir/core/rules"
 	"github.com/weir-limiter/weir/core/store"
@@ -31,10 +32,10 @@ func (n *Node) InForce() *rulebook.Edition {
 	return &e
 }
 
-// AwaitUpgrading is Upgrading for a caller that can wait for a new node's first count of its fleet.
-func (n *Node) AwaitUpgrading() bool {
-	for began := time.Now(); n.fleet != nil && !n.fleet.Counted() && n.Outage() == nil && time.Since(began) < startPatience; {
+// AwaitOldest is Oldest for a caller that can wait for a new node's first count of its fleet.
+func (n *Node) AwaitOldest() release.Number {
+	for began := time.Now(); n.Oldest() == release.Unknown && n.Outage() == nil && time.Since(began) < startPatience; {
 		time.Sleep(upkeep.Tick)
 	}
-	return n.Upgrading()
+	return n.Oldest()
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir-limiter/weir/core/documents"
 	"github.com/weir-limiter/weir/core/fleet"
+	"github.com/weir-limiter/weir/core/release"
 	"github.com/weir-limiter/weir/core/store"
 )
 
@@ -63,8 +64,16 @@ func (n *Node) connect(ctx context.Context) {
 // answered, and is not set up for Weir. A program should print it and exit.
 func (n *Node) Failed() <-chan error { return n.failed }
 
-// Upgrading reports whether instances of an earlier release share the store.
-func (n *Node) Upgrading() bool { return n.fleet != nil && n.fleet.Upgrading() }
+// Upgrading reports whether instances of the first release share the store.
+func (n *Node) Upgrading() bool { return n.Oldest() == release.First }
+
+// Oldest is the oldest release among the instances that share the store, or Unknown until they are counted.
+func (n *Node) Oldest() release.Number {
+	if n.fleet == nil {
+		return release.Current
+	}
+	return n.fleet.Oldest()
+}
 
 // Outage returns why the node does without its store or a part of it, or nil.
 func (n *Node) Outage() error {

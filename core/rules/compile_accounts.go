@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+
+	"github.com/weir-limiter/weir/core/release"
 )
 
 const (
@@ -52,7 +54,8 @@ func (c *compiler) accounts(f *Field) {
 	if a.names = c.attributeNames(c.list(f, attributesMend), MaxAccountAttributes); len(a.names) == 0 || len(c.faults) > 0 {
 		return
 	}
-	a.line, a.serial, s.newField = f.Line, serials.Add(1), "accounts"
+	a.line, a.serial = f.Line, serials.Add(1)
+	s.uses("accounts", release.Second)
 	for _, name := range a.names {
 		a.slots = append(a.slots, c.slot(name))
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir-limiter/weir/core/meter"
+	"github.com/weir-limiter/weir/core/release"
 )
 
 // Ban shuts out a key that keeps being refused.
@@ -41,7 +42,7 @@ func (c *compiler) ban(d *draft) *Ban {
 	if o == nil {
 		return nil
 	}
-	c.set.newField = "ban"
+	c.set.uses("ban", release.Second)
 	after, _ := c.count(o["after"], 1, MaxEntries)
 	b := &Ban{After: cmp.Or(after, 1), For: c.duration(o["for"]), Label: d.Name + " (bans)"}
 	switch {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-limiter/weir/adapters/rulefile"
+	"github.com/weir-limiter/weir/core/release"
 )
 
 func TestWarmUpAndAQueueForSlots(t *testing.T) {
@@ -14,7 +15,7 @@ func TestWarmUpAndAQueueForSlots(t *testing.T) {
 		"algorithm: concurrency, limit: 1, queue: {max_wait: 1s}": "queue on concurrency",
 		"rate: 5/s, queue: {max_wait: 1s}":                        "",
 	} {
-		if got := oneRule(t, fields).NewField(); got != want {
+		if got := oneRule(t, fields).NewField(release.First); got != want {
 			t.Errorf("%s: the new field is %q", fields, got)
 		}
 	}
@@ -27,8 +28,8 @@ func TestWarmUpAndAQueueForSlots(t *testing.T) {
 
 func TestBan(t *testing.T) {
 	set := oneRule(t, "rate: 5/s, ban: {for: 1h}")
-	if b := set.Rules[0].Ban; b.After != 1 || b.For != time.Hour || set.NewField() != "ban" {
-		t.Errorf("got %+v, and the new field %q", b, set.NewField())
+	if b := set.Rules[0].Ban; b.After != 1 || b.For != time.Hour || set.NewField(release.First) != "ban" {
+		t.Errorf("got %+v, and the new field %q", b, set.NewField(release.First))
 	}
 	wantFaults(t, map[string]string{
 		"rate: 5/s, ban: {after: 3}":                       "for how long",

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"strings"
 	"time"
+
+	"github.com/weir-limiter/weir/core/release"
 )
 
 // calendar returns nil for a window that the epoch aligns just as well.
@@ -13,7 +15,7 @@ func (c *compiler) calendar(d *draft) *calendar {
 		return nil
 	}
 	if d.Base.Rate.calendar == lifetime {
-		c.set.newField = "a rate for a lifetime"
+		c.set.uses("a rate for a lifetime", release.Second)
 		c.forbid(o, "means nothing to a limit that never renews", "remove it", "timezone", "anchor_day", "start")
 		return nil
 	}
@@ -22,7 +24,7 @@ func (c *compiler) calendar(d *draft) *calendar {
 		c.forbid(o, "needs a period of one day, week, month or year", "remove it, or write a rate such as 5000/day", "timezone")
 	}
 	if cal.span == year {
-		c.set.newField = "a rate by the year"
+		c.set.uses("a rate by the year", release.Second)
 		c.forbid(o, "needs a period of one week or month", "give the day on which the year begins with start, such as start: 2030-04-01", "anchor_day")
 	} else if cal.span < week {
 		c.forbid(o, "needs a period of one week or month", "remove it, or write a rate such as 10000/month", "anchor_day")
@@ -46,7 +48,7 @@ func (c *compiler) calendar(d *draft) *calendar {
 func (c *compiler) start(o object, cal *calendar) {
 	const mend = "write a date, a time such as 2030-01-31T18:00:00Z, or the attribute that holds one"
 	f := o["start"]
-	c.set.newField = "start"
+	c.set.uses("start", release.Second)
 	c.forbid(o, "does not work with start", "remove one of them", "anchor_day", "adaptive")
 	switch text := strings.TrimSpace(f.Value.Text); {
 	case cal.span == day:

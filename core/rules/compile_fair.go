@@ -1,6 +1,10 @@
 package rules
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/weir-limiter/weir/core/release"
+)
 
 // fair reads the attributes whose values share the rule's limit evenly.
 func (c *compiler) fair(d *draft) {
@@ -23,7 +27,8 @@ func (c *compiler) fair(d *draft) {
 	case d.Mode == Meter:
 		c.fault(f.Line, "fair means nothing with mode: meter, which refuses nobody", "remove one of them")
 	}
-	d.Fair, d.fairParts, c.set.newField = names, parts, "fair"
+	d.Fair, d.fairParts = names, parts
+	c.set.uses("fair", release.Second)
 }
 
 // AppendSharer appends what tells the request from the others that share List[i]'s counter fairly.

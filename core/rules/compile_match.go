@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/weir-limiter/weir/core/release"
 )
 
 const (
@@ -56,7 +58,8 @@ func (c *compiler) unless(d *draft) (list []conditions) {
 	}
 	items := []*Field{f}
 	if f.Value.Kind == List && len(f.Value.Items) > 0 {
-		c.set.newField, items = "a list for unless", c.list(f, "")
+		c.set.uses("a list for unless", release.Second)
+		items = c.list(f, "")
 	}
 	if len(items) > maxUnless {
 		c.fault(f.Line, fmt.Sprintf("unless has more than %d entries", maxUnless), "list the values of one attribute in one entry")
@@ -169,7 +172,7 @@ func (c *compiler) starPattern(f form, text string) ([]pattern, *Fault) {
 	if strings.Count(text, "*") > maxStars || len(text) > maxStarredText {
 		return nil, &Fault{Message: fmt.Sprintf("has over %d stars, or over %d bytes", maxStars, maxStarredText), Mend: "shorten it"}
 	}
-	c.set.newField = "a * before the end of a value"
+	c.set.uses("a * before the end of a value", release.Second)
 	switch f {
 	case clientForm:
 		f = plainForm
@@ -184,7 +187,7 @@ func (c *compiler) starPattern(f form, text string) ([]pattern, *Fault) {
 // networkInText is a CIDR for another attribute than ip. It also fits its own text, as Envoy's masked_remote_address sends it.
 func (c *compiler) networkInText(attribute, text string) ([]pattern, *Fault) {
 	if c.set.rereadField = "a network for another attribute than ip"; attribute == "client" {
-		c.set.newField = c.set.rereadField
+		c.set.uses(c.set.rereadField, release.Second)
 	}
 	found, fault := networkPattern(text)
 	if fault != nil && attribute == "client" {

@@ -13,6 +13,7 @@ import (
 	"unicode"
 
 	"github.com/weir-limiter/weir/core/meter"
+	"github.com/weir-limiter/weir/core/release"
 	"github.com/weir-limiter/weir/core/store"
 )
 
@@ -125,7 +126,7 @@ func (c *compiler) adaptive(d *draft) *Adaptive {
 		QueueLength: c.positive(o["queue_length"], float64(meter.MaxCount), "write a number above 0, such as 100"),
 	}
 	if a.WarmUp = c.duration(o["warm_up"]); a.WarmUp > 0 {
-		if c.set.newField = "warm_up"; a.WarmUp < minWarmUp || a.WarmUp > MaxWarmUp {
+		if c.set.uses("warm_up", release.Second); a.WarmUp < minWarmUp || a.WarmUp > MaxWarmUp {
 			c.wrong(o["warm_up"], "is not from 2s to 1h", "write a time such as 30s")
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/weir-limiter/weir/core/meter"
+	"github.com/weir-limiter/weir/core/release"
 )
 
 var (
@@ -58,7 +59,7 @@ func (c *compiler) readRule(r *Rule, node *Node) {
 	r.unless = c.unless(d)
 	for _, name := range []string{"cost", "charge_on", "hidden"} {
 		if o[name] != nil {
-			c.set.newField = name
+			c.set.uses(name, release.Second)
 		}
 	}
 	switch r.Action {
@@ -91,7 +92,7 @@ func (c *compiler) limit(d *draft) {
 
 	d.Hold = c.hold(d)
 	if d.Queue = c.queue(o["queue"]); d.QueuesForSlots() {
-		c.set.newField = "queue on concurrency"
+		c.set.uses("queue on concurrency", release.Second)
 	}
 	d.Reserve = c.positive(o["reserve"], 1, "write a share above 0% and up to 100%, such as 20%")
 	d.RefundOn, d.ResetOn = c.statuses(o["refund_on"]), c.statuses(o["reset_on"])

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir-limiter/weir/core/meter"
+	"github.com/weir-limiter/weir/core/release"
 )
 
 const (
@@ -35,7 +36,7 @@ func (r *Rule) Bill(l *meter.Limit) {
 func (c *compiler) usage(d *draft) *Usage {
 	f := d.fields["usage"]
 	if f != nil {
-		c.set.newField = "usage"
+		c.set.uses("usage", release.Second)
 	}
 	if f == nil || f.Value.Kind == Scalar && choice(c, f, "false", "true") != "true" {
 		return nil
@@ -95,7 +96,7 @@ func (c *compiler) checkMeter(d *draft) {
 	if d.Mode != Meter {
 		return
 	}
-	c.set.newField = "mode: meter"
+	c.set.uses("mode: meter", release.Second)
 	if f := d.fields["mode"]; d.Action != Limit {
 		c.fault(f.Line, "mode: meter means nothing with action: "+string(d.Action), "remove one of them")
 	} else if d.Algorithm == SlidingLog || d.Algorithm == Concurrency {

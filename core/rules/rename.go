@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/weir-limiter/weir/core/release"
 )
 
 const maxFormerNames = 16
@@ -38,7 +40,8 @@ func (c *compiler) renamedFrom(d *draft) {
 			case name == d.Name && i > 0:
 				return "", errors.New("is the rule's name now")
 			}
-			c.set.newField, c.set.renamed, d.RenamedFrom = "renamed_from", with(c.set.renamed, name, d.Name), append(d.RenamedFrom, name)
+			c.set.uses("renamed_from", release.Second)
+			c.set.renamed, d.RenamedFrom = with(c.set.renamed, name, d.Name), append(d.RenamedFrom, name)
 			return name, nil
 		})
 	}

@@ -8,6 +8,8 @@ import (
 	"encoding/hex"
 	"slices"
 	"strings"
+
+	"github.com/weir-limiter/weir/core/release"
 )
 
 // Set is a valid list of rules, ready to match. It never changes.
@@ -16,9 +18,9 @@ type Set struct {
 	Headers []Header
 
 	accounts    accounts
-	newField    string
-	rereadField string            // one that the first release accepts, and reads otherwise
-	renamed     map[string]string // from a former name
+	newFields   [release.Current + 1]string // by the release that first reads them
+	rereadField string                      // one that the first release accepts, and reads otherwise
+	renamed     map[string]string           // from a former name
 	warnings    []Warning
 	byName      map[string]*Rule
 	secret      map[string]bool
@@ -39,15 +41,19 @@ type Header struct{ Attribute, Name string }
 // Rule returns the rule of that name, or nil.
 func (s *Set) Rule(name string) *Rule { return s.byName[name] }
 
-// NewField names one that the rules use and the first release cannot read as this one does, or is "".
-func (s *Set) NewField() string { return cmp.Or(s.newField, s.rereadField) }
+// uses notes a field of the rules, with the release that first reads it.
+func (s *Set) uses(field string, since release.Number) { s.newFields[since] = field }
+
+// NewField names one that the rules use and that release cannot read as this one does, or is "".
+func (s *Set) NewField(oldest release.Number) string { return s.NewFieldSince(&Set{}, oldest) }
 
 // NewFieldSince is NewField, but for one that the first release accepts, and that the old set has already.
-func (s *Set) NewFieldSince(old *Set) string {
-	if old.rereadField != "" {
-		return s.newField
+func (s *Set) NewFieldSince(old *Set, oldest release.Number) string {
+	field := cmp.Or(s.newFields[oldest+1:]...)
+	if field == "" && oldest <= release.First && old.rereadField == "" {
+		return s.rereadField
 	}
-	return s.NewField()
+	return field
 }
 
 // IsSecret reports whether an attribute's values must not be shown.

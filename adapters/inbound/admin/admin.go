@@ -26,6 +26,7 @@ import (
 	"github.com/weir-limiter/weir/core/documents"
 	"github.com/weir-limiter/weir/core/limiter"
 	"github.com/weir-limiter/weir/core/loss"
+	"github.com/weir-limiter/weir/core/release"
 	"github.com/weir-limiter/weir/core/rulebook"
 	"github.com/weir-limiter/weir/core/rules"
 	"github.com/weir-limiter/weir/core/usage"
@@ -49,10 +50,13 @@ type Options struct {
 	Usage     *usage.Keeper
 	Loss      *loss.Watch
 	Warnings  *warnings.Watch
-	Buffered  bool         // the platform holds an answer whole before it sends it
-	Outage    func() error // the store's, if it has one
-	Upgrading func() bool  // whether instances of an earlier release may share the store
+	Buffered  bool                  // the platform holds an answer whole before it sends it
+	Outage    func() error          // the store's, if it has one
+	Oldest    func() release.Number // of the instances that share the store
 }
+
+// Upgrading reports whether instances of the first release share the store.
+func (o *Options) Upgrading() bool { return o.Oldest() == release.First }
 
 type api struct {
 	Options

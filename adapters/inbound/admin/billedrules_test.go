@@ -27,7 +27,7 @@ func TestTheSampleOfCreditedRulesStillGuardsItsRule(t *testing.T) {
 		Rules: []byte("rules: [{name: r, algorithm: fixed_window, rate: 1/day}, {name: other, algorithm: fixed_window, rate: 1/day}]"),
 	})
 	rig.Must(t, err)
-	options := admin.Options{Book: n.Book, Documents: n.Documents, Audit: newTrail(), Outage: n.Outage, Upgrading: n.Upgrading}
+	options := admin.Options{Book: n.Book, Documents: n.Documents, Audit: newTrail(), Outage: n.Outage, Oldest: n.Oldest}
 	api := httpapi.New(httpapi.Options{Guard: access.New(access.Options{Keys: []access.Key{{Role: access.Admin, Secret: "k"}}}), Routes: admin.Routes(options)})
 	for rule, want := range map[string]int{"r": 409, "other": 200} {
 		var ctx fasthttp.RequestCtx

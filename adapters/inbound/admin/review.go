@@ -1,12 +1,14 @@
 package admin
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/weir-limiter/weir/core/release"
 	"github.com/weir-limiter/weir/core/rules"
 )
 
@@ -32,7 +34,8 @@ func (a *api) vet(ctx *fasthttp.RequestCtx, old *rules.Set, text string, isRollb
 	if err != nil {
 		return Review{}, err
 	}
-	if field := set.NewFieldSince(old); field != "" && a.Upgrading() {
+	// A fleet that cannot be counted has no store to save to, and the save says so.
+	if field := set.NewFieldSince(old, cmp.Or(a.Oldest(), release.Current)); field != "" {
 		return Review{}, notWhileUpgrading(fmt.Sprintf("a rule set with %q", field))
 	}
 	review, err := a.review(old, set, isRollback)

@@ -16,6 +16,7 @@ import (
 	"github.com/weir-limiter/weir/core/audit"
 	"github.com/weir-limiter/weir/core/documents"
 	"github.com/weir-limiter/weir/core/node"
+	"github.com/weir-limiter/weir/core/release"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
@@ -35,7 +36,7 @@ func TestWhileAnEarlierReleaseRunsOnlyWhatBindsItIsSaved(t *testing.T) {
 	upgrading := true
 	api := httpapi.New(httpapi.Options{
 		Guard:  access.New(access.Options{Keys: []access.Key{{Role: access.Admin, Secret: "admin"}}}),
-		Routes: admin.Routes(admin.Options{Book: n.Book, Engine: n.Engine, Documents: n.Documents, Blocks: n.Blocks, Audit: newTrail(), Outage: n.Outage, Upgrading: func() bool { return upgrading }}),
+		Routes: admin.Routes(admin.Options{Book: n.Book, Engine: n.Engine, Documents: n.Documents, Blocks: n.Blocks, Audit: newTrail(), Outage: n.Outage, Oldest: oldestIf(&upgrading)}),
 	})
 	const override = `{"rule": "api", "match": {"api_key": "sk-live"}, "rate": "9/s", "for": "1h"}`
 	for _, c := range []struct {
@@ -79,5 +80,14 @@ func TestWhileAnEarlierReleaseRunsOnlyWhatBindsItIsSaved(t *testing.T) {
 		if got := string(ctx.Response.Body()); ctx.Response.StatusCode() != c.status || !strings.Contains(got, c.says) {
 			t.Errorf("%s %s: got %d %s, want %d with %s", c.request, c.body, ctx.Response.StatusCode(), got, c.status, c.says)
 		}
+	}
+}
+
+func oldestIf(upgrading *bool) func() release.Number {
+	return func() release.Number {
+		if *upgrading {
+			return release.First
+		}
+		return release.Current
 	}
 }

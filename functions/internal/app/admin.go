@@ -11,7 +11,7 @@ import (
 func (a *App) addAdminRoutes() {
 	a.audit = audit.New(a.Documents, a.logs.AuditLogger())
 	a.tasks = append(a.tasks, a.audit.Task())
-	options := admin.Options{Book: a.Book, Blocks: a.Blocks, Accounts: a.Accounts, Audit: a.audit, Engine: a.Engine, Pacer: a.Pacer, Outage: a.Outage, Upgrading: a.AwaitUpgrading}
+	options := admin.Options{Book: a.Book, Blocks: a.Blocks, Accounts: a.Accounts, Audit: a.audit, Engine: a.Engine, Pacer: a.Pacer, Outage: a.Outage, Oldest: a.AwaitOldest}
 	options.Usage, options.Buffered = a.Usage, a.host.NoDisk
 	options.Documents, options.Warnings, options.Loss = a.Documents, a.Warnings, a.Loss
 	if a.storeKind == "gossip" { // each node has documents of its own

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir-limiter/weir/core/release"
 	"github.com/weir-limiter/weir/tests/rig"
 )
 
@@ -147,7 +148,7 @@ func TestThirtyBlocksAtOnceOnALongList(t *testing.T) {
 func TestBlocksAndOverridesAcrossAnUpgradeAndARollback(t *testing.T) {
 	const a, b, c, byHand = "203.0.113.1", "203.0.113.2", "203.0.113.3", "198.51.100.0/24"
 	url := rig.Redis(t).URL
-	old := rig.Serve(t, rig.FirstRelease(t), nil, "--admin-key", adminKey, "--store", url, "--store-timeout", "5s")
+	old := rig.Serve(t, rig.Release(t, release.First), nil, "--admin-key", adminKey, "--store", url, "--store-timeout", "5s")
 	expect(t, call(old, "PUT rules", limit(5)), 200)
 	expect(t, call(old, "POST block", `{"ip": "`+a+`"}`), 200, `"version":2`)
 	expect(t, call(old, "POST block?note=scraper", `{"ip": "`+c+`"}`), 200)

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/weir-limiter/weir/core/release"
 	"github.com/weir-limiter/weir/tests/rig"
 )
 
@@ -24,7 +25,7 @@ func TestARollingUpgradeAdmitsExactlyTheLimit(t *testing.T) {
 - {name: log, match: {case: log}, key: [client], algorithm: sliding_log, rate: 100/h}
 - {name: slots, match: {case: slots}, key: [client], algorithm: concurrency, limit: 100, hold: 1h}
 - {name: paced, match: {case: paced}, key: [client], algorithm: leaky_bucket, rate: 1/min, queue: {max_wait: 1h, max_size: 9}}`
-	released, args := rig.FirstRelease(t), append([]string{"--store", rig.Redis(t).URL, "--admin-key", adminKey}, patient...)
+	released, args := rig.Release(t, release.First), append([]string{"--store", rig.Redis(t).URL, "--admin-key", adminKey}, patient...)
 	f := fleet{rig.Serve(t, released, nil, args...), rig.Serve(t, released, nil, args...)}
 	admin(t, f[0], http.MethodPut, "rules", rules)
 	rig.Eventually(t, "the rules to spread", func() bool { return f[1].Check(peek("log", "")).Limits[0].Rule == "log" })
@@ -71,7 +72,7 @@ func TestAnUpgradeThatBringsUsageDegradesNoCheckAndLosesNoCount(t *testing.T) {
 		rig.Must(t, os.WriteFile(file, []byte(text), 0o600))
 		return append([]string{"--rules", file}, args...)
 	}
-	old := rig.Serve(t, rig.FirstRelease(t), nil, withFile(fmt.Sprintf(rule, ""))...)
+	old := rig.Serve(t, rig.Release(t, release.First), nil, withFile(fmt.Sprintf(rule, ""))...)
 	expectCount(t, "before the upgrade", fleet{old}.admitsAtOnce(t, 10, check("", "acme")), 10)
 	upgraded := rig.Weir(t, withFile("accounts: [client]\n"+fmt.Sprintf(rule, ", usage: true"))...)
 	fleet{old, upgraded}.awaitCensus(t)

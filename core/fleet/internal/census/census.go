@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weir-limiter/weir/core/meter"
+	"github.com/weir-limiter/weir/core/release"
 	"github.com/weir-limiter/weir/core/store"
 )
 
@@ -22,7 +23,7 @@ const (
 	stampBase, stamp = 10_000, 2
 )
 
-// Census keeps one entry for each instance. Only Count, Counted and Upgrading are safe for concurrent use.
+// Census keeps one entry for each instance. Only Count, Counted and Oldest are safe for concurrent use.
 type Census struct {
 	store     store.Store
 	clock     func() int64
@@ -31,10 +32,12 @@ type Census struct {
 	limit     meter.Limit
 	count     atomic.Int64
 	counted   atomic.Bool
-	earlier   atomic.Int64 // of the count, the instances of an earlier release
+	earlier   atomic.Int64 // of the count, the instances of the first release
+	oldest    atomic.Int64 // a release.Number
 
 	entry, next int64         // this instance's expiry, and the one that it is moving to
 	unsure      bool          // a move to next was sent and not answered
+	unread      bool          // the last read of the marks failed
 	listed      []meter.Entry // as last read
 	holdUntil   int64         // a count that is lower for no known reason is not believed before this
 	rolls       [256]rollCall // by shard
@@ -67,9 +70,6 @@ func (c *Census) Count() int { return int(c.count.Load()) }
 // Counted reports whether Count is more than a guess.
 func (c *Census) Counted() bool { return c.counted.Load() }
 
-// Upgrading reports whether an instance of an earlier release was listed at the last count.
-func (c *Census) Upgrading() bool { return c.earlier.Load() > 0 }
-
 // Hold keeps the count from falling while the instances find their way back to a store that failed then.
 func (c *Census) Hold(failed int64) {
 	if c.Counted() {
@@ -81,14 +81,15 @@ func (c *Census) Hold(failed int64) {
 func (c *Census) Update(ctx context.Context, now int64) {
 	g := c.apply(ctx, c.key, meter.Charge{}) // a take of nothing only reads
 	held := lists(g.Charges[0].State.Entries, c.entry)
-	if g.Err == nil && (c.entry-g.Now <= presence-renewEach || !held) {
+	renews := c.entry-g.Now <= presence-renewEach || !held
+	if g.Err == nil && renews {
 		g = c.renew(ctx, g.Now, g.Charges[0].State.Entries)
 	}
 	if g.Err != nil {
 		return
 	}
 	entries := g.Charges[len(g.Charges)-1].State.Entries
-	n, count := max(sum(entries, func(meter.Entry) bool { return true }), 1), c.count.Load()
+	n, count := max(sum(entries, all), 1), c.count.Load()
 	if held { // the store has kept its data, so an entry that went before its time is an instance that left
 		count -= max(sum(c.listed, func(e meter.Entry) bool { return e.Expiry > g.Now })-n, 0)
 	}
@@ -98,6 +99,10 @@ func (c *Census) Update(ctx context.Context, now int64) {
 	}
 	c.count.Store(count)
 	c.earlier.Store(sum(entries, func(e meter.Entry) bool { return e.Expiry%stampBase != stamp }))
+	// A settled fleet of one release reads the marks only as it renews.
+	if renews || c.unread || c.Oldest() != release.Current || c.earlier.Load() > 0 || sum(entries, all) != sum(c.listed, all) {
+		c.findOldest(ctx, entries)
+	}
 	c.counted.Store(true)
 	c.listed = entries
 }
@@ -109,6 +114,10 @@ func (c *Census) renew(ctx context.Context, storeNow int64, taken []meter.Entry)
 		c.next = (storeNow+presence-rand.Int64N(meter.Second))/stampBase*stampBase + stamp
 		for lists(taken, c.next) {
 			c.next -= stampBase
+		}
+		if g := c.mark(ctx, c.next); g.Err != nil {
+			c.next = 0
+			return g
 		}
 	}
 	charges := []meter.Charge{giveBack(c.entry), {Op: meter.CatchUp, Cost: 1, Entry: c.next}}
@@ -155,6 +164,8 @@ func giveBack(entry int64) meter.Charge { return meter.Charge{Op: meter.Give, Co
 func lists(entries []meter.Entry, expiry int64) bool {
 	return slices.ContainsFunc(entries, func(e meter.Entry) bool { return e.Expiry == expiry })
 }
+
+func all(meter.Entry) bool { return true }
 
 func sum(entries []meter.Entry, counts func(meter.Entry) bool) (n int64) {
 	for _, e := range entries {

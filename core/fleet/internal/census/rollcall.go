@@ -69,7 +69,7 @@ func (c *Census) answer(ctx context.Context, sh *Shard, read *store.Group) (paid
 			rolls = g.Charges[0].State.Entries
 		}
 	}
-	// Instances of an earlier release do not answer.
+	// Instances of the first release do not answer.
 	fleet := c.count.Load() - c.earlier.Load()
 	return sh.Trouble != 0 && slices.ContainsFunc(rolls, func(e meter.Entry) bool { return e.Expiry >= r.called && e.Amount >= fleet })
 }
