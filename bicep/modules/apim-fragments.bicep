@@ -7,10 +7,12 @@ param keyUri string = ''
 @description('The audience of Weir in Entra. With one, the gateway calls with its system-assigned identity in place of a key.')
 param audience string = ''
 
-// Consumption refuses rate-limit-by-key, and holds a policy to 16 KiB, so there the indentation goes too.
+func isComment(line string) bool => startsWith(line, '<!--') && endsWith(line, '-->')
+
+// Consumption refuses rate-limit-by-key, and holds a policy to 16 KiB, so there the indentation and the comments go too.
 func forTier(text string, tier string) string =>
   tier == 'Consumption'
-    ? join(map(filter(split(text, '\n'), line => !contains(line, '<rate-limit-by-key ')), line => trim(line)), '\n')
+    ? join(filter(map(split(text, '\n'), line => trim(line)), line => !startsWith(line, '<rate-limit-by-key ') && !isComment(line)), '\n')
     : text
 
 @export()

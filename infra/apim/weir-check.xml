@@ -121,6 +121,9 @@
         <set-header name="Content-Type">
           <value>@((string)JObject.Parse((string)context.Variables["weir.refusal"]).SelectToken("response.content_type") ?? "application/json")</value>
         </set-header>
+        <!-- The backend is not there to let a browser read this. With *, a page that sent cookies still cannot. -->
+        <set-header name="Access-Control-Allow-Origin"><value>*</value></set-header>
+        <set-header name="Access-Control-Expose-Headers"><value>*</value></set-header>
         <set-body>@{
           var refusal = JObject.Parse((string)context.Variables["weir.refusal"]);
           var body = (string)refusal.SelectToken("response.body");

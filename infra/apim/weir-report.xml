@@ -32,9 +32,9 @@
             var variables = context.Variables;
             var report = new JObject();
             report["ticket"] = (string)variables["weir.issued"];
-            /* A caller that hung up says nothing about the backend, and must not earn a refund. */
-            if (context.LastError?.Reason != "ClientConnectionFailure") {
-              report["status"] = context.Response.StatusCode;
+            /* A caller that hung up, or made outbound fail after the work was done, must not earn a refund. */
+            if (context.LastError?.Reason != "ClientConnectionFailure" &amp;&amp; context.LastError?.Section != "outbound") {
+              report["status"] = variables.ContainsKey("weir.result") ? Convert.ToInt32(variables["weir.result"]) : context.Response.StatusCode;
               report["latency_ms"] = (long)(context.Elapsed - (TimeSpan)variables["weir.admitted"]).TotalMilliseconds;
             }
             if (variables.ContainsKey("weir.cost")) { report["cost"] = Convert.ToDouble(variables["weir.cost"]); }

@@ -9,7 +9,8 @@
       double answer = 4096, choices = 1;
       try {
         var request = JObject.Parse(text);
-        answer = (double?)request["max_completion_tokens"] ?? (double?)request["max_output_tokens"] ?? (double?)request["max_tokens"] ?? answer;
+        /* The largest, since the backend may ignore the others. */
+        answer = new[] { "max_completion_tokens", "max_output_tokens", "max_tokens" }.Max(name => (double?)request[name]) ?? answer;
         choices = (double?)request["n"] ?? choices;
       } catch (Exception) { /* The backend rejects it; the defaults stand. */ }
       var costs = new JObject();

@@ -64,6 +64,8 @@ func allCompileAndFit(t *testing.T, g gateway) {
 		fragments := g.withIdentity("Consumption").Fragments
 		if total := len(example(t, name) + fragments["weir-check"] + fragments["weir-report"]); total >= consumptionTierLimit {
 			t.Errorf("%s and the fragments take %d bytes", name, total)
+		} else {
+			t.Logf("%s leaves %d bytes free", name, consumptionTierLimit-total)
 		}
 	}
 }

@@ -78,6 +78,7 @@ func llmTokens(t *testing.T, g gateway) {
 		"no usage":               {prompt, backend{Headers: asJSON, Body: `{}`}, 910},
 		"streamed":               {prompt, stream, 910},
 		"several choices":        {`{"n":3,"max_tokens":100}`, stream, 306},
+		"two maximums":           {`{"max_output_tokens":1,"max_tokens":900}`, stream, 910},
 		"a negative maximum":     {`{"max_tokens":-5000}`, stream, 4101},
 		"not JSON":               {`oops`, backend{Status: 400}, 0},
 	} {

@@ -202,6 +202,7 @@ func TestPolicies(t *testing.T) {
 		{"a rejected check", rejectedCheck},
 		{"a long queue", longQueue},
 		{"reports", reports},
+		{"no refund or reset by a trick", noRefundByATrick},
 		{"hidden rules, bans and balances", hiddenBansAndBalances},
 		{"a report is retried", reportIsRetried},
 		{"per JWT claim", perJWTClaim},

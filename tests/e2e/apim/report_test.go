@@ -33,6 +33,28 @@ func reports(t *testing.T, g gateway) {
 	g.refuses(t, 429, call{Path: "/rows"})
 }
 
+func noRefundByATrick(t *testing.T, g gateway) {
+	g, _ = g.withRules(t, `rules: [{name: two, key: [path], rate: 2/day, burst: 2, refund_on: [5xx], reset_on: [2xx]}]`)
+	outbound := func(policy string) string {
+		return strings.Replace(example(t, "per-subscription"), "<outbound>", "<outbound>"+policy, 1)
+	}
+	for path, test := range map[string]struct {
+		call
+		status int
+	}{
+		"/hang-up":        {call{Backend: backend{Failure: "ClientConnectionFailure"}}, 500},
+		"/not-json":       {call{Backend: backend{Body: "a,b"}, Policy: outbound(`<set-body>@(context.Response.Body.As&lt;JObject>().ToString())</set-body>`)}, 500},
+		"/wrong-password": {call{Policy: outbound(`<set-variable name="weir.result" value="401" />`)}, 200},
+	} {
+		test.Path = path
+		g.expect(t, test.status, test.call)
+		g.expect(t, test.status, test.call)
+		if got := g.refuses(t, 429, test.call); got.Headers["access-control-allow-origin"] != "*" {
+			t.Errorf("a browser could not read %+v", got)
+		}
+	}
+}
+
 func hiddenBansAndBalances(t *testing.T, g gateway) {
 	g, _ = g.withRules(t, `rules:
   - {name: unseen, match: {path: /login}, rate: 1/h, burst: 1, charge_on: [401], ban: {for: 5h}, hidden: true}

@@ -25,7 +25,7 @@ public class Context
 public record Entity(string Id);
 public record Subscription(string Id, DateTime CreatedDate, DateTime? StartDate = null);
 public record Deployment(string Region = "West Europe");
-public record LastError(string Reason);
+public record LastError(string Reason, string Section);
 public record Url(string Host, string Path, string QueryString);
 public record Jwt(string Subject, IReadOnlyDictionary<string, string[]> Claims);
 

@@ -23,17 +23,20 @@ class Pipeline(Context context, Call call, Func<IResponse> backend)
 
     public IResponse Run(XElement policy)
     {
+        var section = "inbound";
         try
         {
             try
             {
                 Execute(policy.Element("inbound"), context.Request);
+                section = "backend";
                 context.Response = backend();
+                section = "outbound";
                 Execute(policy.Element("outbound"), context.Response);
             }
             catch (Failure failure)
             {
-                context.LastError = new(failure.Message);
+                context.LastError = new(failure.Message, section);
                 context.Response = new() { StatusCode = failure.Status };
                 if (failure.RetryAfter > 0) context.Response.headers["Retry-After"] = [$"{failure.RetryAfter}"];
                 Execute(policy.Element("on-error"), context.Response);
