@@ -3,10 +3,8 @@
 package recipes_test
 
 import (
-	"bytes"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -19,24 +17,14 @@ import (
 func (r recipe) follow(page, heading string) {
 	t, folder := r.t, r.t.TempDir()
 	t.Helper()
-	script, want := strings.Join(rig.CodeBlocks(t, page, heading, "sh"), ""), ""
-	for line := range strings.Lines(script) {
-		if output, shown := strings.CutPrefix(line, "#> "); shown {
-			want += output
-		}
-	}
+	script := strings.Join(rig.CodeBlocks(t, page, heading, "sh"), "")
 	for name, target := range map[string]string{
 		"infra": filepath.Join(rig.Root(t), "infra"), "weir": rig.Build(t, "./functions/weir"), "jq": rig.Tool(t, "jq"),
 	} {
 		rig.Must(t, os.Symlink(target, filepath.Join(folder, name)))
 	}
-	var problems bytes.Buffer
-	shell := exec.CommandContext(t.Context(), "bash", "-euo", "pipefail", "-c", strings.ReplaceAll(script, "localhost:8080", strings.TrimPrefix(r.URL, "http://")))
-	shell.Dir, shell.Stderr = folder, &problems
-	shell.Env = []string{"PATH=" + folder + ":" + os.Getenv("PATH"), "HOME=" + folder, "WEIR_URL=" + r.URL, "WEIR_ADMIN_KEY=" + adminKey}
-	if got, err := shell.Output(); err != nil || string(got) != want {
-		t.Fatalf("%q printed (%v):\n%s%s\nThe page shows:\n%s", heading, err, got, &problems, want)
-	}
+	rig.Follow(t, folder, strings.ReplaceAll(script, "localhost:8080", r.Addr),
+		"PATH="+folder+":"+os.Getenv("PATH"), "HOME="+folder, "WEIR_URL="+r.URL, "WEIR_ADMIN_KEY="+adminKey)
 }
 
 func TestFromPlansToAnInvoice(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -22,31 +21,23 @@ const module = "github.com/weir-limiter/weir"
 // The other systems' archives differ only in GOOS and GOARCH, and would take minutes to build.
 func TestThisSystemsArchive(t *testing.T) {
 	dir, name := t.TempDir(), "weir-"+runtime.GOOS+"-"+runtime.GOARCH+".tar.gz"
-	run(t, rig.Root(t), nil, rig.Build(t, "./infra/pack"), "-release", "-only", name, "-out", dir, "-version", "v9.8.7")
+	rig.Run(t, rig.Root(t), nil, rig.Build(t, "./infra/pack"), "-release", "-only", name, "-out", dir, "-version", "v9.8.7")
 	if runtime.GOOS == "linux" {
-		run(t, dir, nil, "sha256sum", "-c", "checksums.txt")
+		rig.Run(t, dir, nil, "sha256sum", "-c", "checksums.txt")
 	} else {
-		run(t, dir, nil, "shasum", "-c", "checksums.txt")
+		rig.Run(t, dir, nil, "shasum", "-c", "checksums.txt")
 	}
-	run(t, dir, nil, "tar", "xzf", name, "weir", "LICENSE")
+	rig.Run(t, dir, nil, "tar", "xzf", name, "weir", "LICENSE")
 	expectService(t, dir, "v9.8.7")
 }
 
 func TestGoInstallFromAGitURL(t *testing.T) {
-	repository, bin := t.TempDir(), t.TempDir()
-	git := func(args ...string) {
-		run(t, rig.Root(t), []string{"GIT_DIR=" + repository, "GIT_WORK_TREE=" + rig.Root(t), "GIT_CONFIG_GLOBAL=" + os.DevNull},
-			"git", append([]string{"-c", "user.name=test", "-c", "user.email=test@example.com"}, args...)...)
-	}
-	git("init")
-	git("add", "--all") // the tree as it is now, committed or not
-	git("commit", "--message", "Release")
-	git("tag", "v0.9.8")
+	repository, bin := rig.Repository(t, "v0.9.8"), t.TempDir()
 
 	// A cache of its own keeps this made-up version out of the user's. The user's serves the dependencies.
-	downloads := filepath.Join(strings.TrimSpace(run(t, "", nil, "go", "env", "GOMODCACHE")), "cache", "download")
-	proxies := "file://" + downloads + "," + strings.TrimSpace(run(t, "", nil, "go", "env", "GOPROXY"))
-	run(t, bin, []string{
+	downloads := filepath.Join(strings.TrimSpace(rig.Run(t, "", nil, "go", "env", "GOMODCACHE")), "cache", "download")
+	proxies := "file://" + downloads + "," + strings.TrimSpace(rig.Run(t, "", nil, "go", "env", "GOPROXY"))
+	rig.Run(t, bin, []string{
 		"GOBIN=" + bin, "GOMODCACHE=" + t.TempDir(), "GOPROXY=" + proxies, "GOPRIVATE=" + module, "GONOPROXY=" + module, "GOSUMDB=off",
 		"GOFLAGS=-modcacherw -trimpath", "CGO_ENABLED=0", // as the archive is built, so the two share compiled packages
 		"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1",
@@ -58,7 +49,7 @@ func TestGoInstallFromAGitURL(t *testing.T) {
 // expectService runs dir/weir there, with no setting but where to listen and to save.
 func expectService(t *testing.T, dir, version string) {
 	program, addr := filepath.Join(dir, "weir"), rig.Addr(t)
-	if got := run(t, dir, nil, program, "version"); got != "weir "+version+"\n" {
+	if got := rig.Run(t, dir, nil, program, "version"); got != "weir "+version+"\n" {
 		t.Errorf("got %q, want version %s", got, version)
 	}
 	s := &rig.Service{URL: "http://" + addr, Process: rig.Start(t, rig.Command{
@@ -84,15 +75,4 @@ func expectService(t *testing.T, dir, version string) {
 	if err != nil {
 		t.Error(err)
 	}
-}
-
-func run(t *testing.T, dir string, env []string, program string, args ...string) string {
-	t.Helper()
-	command := exec.Command(program, args...)
-	command.Dir, command.Env = dir, append(os.Environ(), env...)
-	out, err := command.CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v: %v\n%s", command, err, out)
-	}
-	return string(out)
 }
