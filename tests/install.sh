@@ -9,7 +9,7 @@ PATH=$tools/bin:$PATH:/usr/sbin
 group() {
   case $1 in
     test) echo redis node cosmos oidc ;;
-    e2e) echo redis node cosmos oidc nginx haproxy traefik caddy promtool jq chromium typescript aws-lambda-rie cfn-lint bicep ;;
+    e2e) echo redis node cosmos oidc nginx haproxy traefik caddy promtool jq chromium typescript openapi-typescript python3 aws-lambda-rie cfn-lint bicep ;;
     lint) echo golangci-lint typescript ;;
     bench) echo redis node cosmos wrk h2load ;;
     *) echo "$1" ;;
@@ -41,6 +41,7 @@ install() {
     nginx) from_system nginx-light nginx nginx nginx ;;
     haproxy) from_system haproxy haproxy haproxy haproxy ;;
     promtool) from_system prometheus prometheus prometheus promtool ;;
+    python3) from_system python3 python python python3 ;;
     jq) from_system jq jq jq jq ;;
     wrk) from_system wrk wrk wrk wrk ;;
     h2load) from_system nghttp2-client nghttp2 nghttp2 h2load ;;
@@ -49,6 +50,7 @@ install() {
     cosmos) from_npm @vercel/cosmosdb-server@1.0.1 cosmosdb-server ;;
     oidc) from_npm oauth2-mock-server@9.4.0 oauth2-mock-server ;;
     typescript) from_npm typescript@5 tsc ;;
+    openapi-typescript) from_npm openapi-typescript@7.13.0 openapi-typescript openapi-fetch@0.17.0 typescript@5 @types/node@20 ;;
     aws-lambda-rie)
       GOBIN=$tools/bin go install \
         github.com/aws/aws-lambda-runtime-interface-emulator/cmd/aws-lambda-rie@v0.0.0-20261030222936-bef5c4ba774d ;;
@@ -102,10 +104,10 @@ from_conda_or_brew() {
   if has brew && ! has micromamba; then brew install "$1"; else from_conda "$1" "$1"; link "$1" "$1"; fi
 }
 
-# from_npm PACKAGE PROGRAM
+# from_npm PACKAGE PROGRAM [PACKAGE]...
 from_npm() {
   has npm || fail "$component needs Node.js: run $0 node"
-  npm install --silent --ignore-scripts --no-audit --no-fund --prefix "$tools/$component" "$1"
+  npm install --silent --ignore-scripts --no-audit --no-fund --prefix "$tools/$component" "$1" "${@:3}"
   ln -sf "$tools/$component/node_modules/.bin/$2" "$tools/bin/$2"
 }
 

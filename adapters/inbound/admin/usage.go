@@ -11,6 +11,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/weir-limiter/weir/adapters/inbound/httpapi"
 	"github.com/weir-limiter/weir/core/documents"
 	"github.com/weir-limiter/weir/core/usage"
 )
@@ -113,7 +114,7 @@ func keyParameter(name string) (attribute string, isKey bool) {
 			return "", false
 		}
 	}
-	return strings.TrimPrefix(strings.ToLower(name), keyPrefix), true
+	return strings.TrimPrefix(strings.ToLower(httpapi.AttributeOf(name)), keyPrefix), true
 }
 
 func readPercent(text string) (float64, error) {

@@ -135,13 +135,22 @@ func (c *call) readQuery(query *fasthttp.Args) error {
 		} else if unit, isCost := strings.CutPrefix(name, "cost."); isCost {
 			err = addUnit(&c.Costs, unit, text)
 		} else if !known && name != "code" { // Azure's function key
-			err = c.addAttribute(name, text)
+			err = c.addAttribute(AttributeOf(name), text)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// AttributeOf returns the attribute that a query's parameter names. Some generated clients
+// write attributes[tenant] for tenant, whatever style the OpenAPI description asks for.
+func AttributeOf(parameter string) string {
+	if rest, nested := strings.CutPrefix(parameter, "attributes["); nested {
+		return strings.TrimSuffix(rest, "]")
+	}
+	return parameter
 }
 
 func (c *call) addAttribute(name, value string) error {

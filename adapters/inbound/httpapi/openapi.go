@@ -22,6 +22,7 @@ func describe(fragments [][]byte) fasthttp.RequestHandler {
 			}
 			merge(merged, fragment)
 		}
+		widenIntegers(merged)
 		return merged, nil
 	})
 	return func(ctx *fasthttp.RequestCtx) {
@@ -40,6 +41,24 @@ func merge(into, from map[string]any) {
 			merge(have, more)
 		} else {
 			into[name] = value
+		}
+	}
+}
+
+// widenIntegers marks every integer as 64 bits wide. Generators for C# and Java would
+// otherwise choose 32, which a count, a checksum or a month in milliseconds overflows.
+func widenIntegers(part any) {
+	switch part := part.(type) {
+	case map[string]any:
+		if part["type"] == "integer" {
+			part["format"] = "int64"
+		}
+		for _, inner := range part {
+			widenIntegers(inner)
+		}
+	case []any:
+		for _, inner := range part {
+			widenIntegers(inner)
 		}
 	}
 }

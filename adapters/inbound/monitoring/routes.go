@@ -38,7 +38,7 @@ func Routes(fleet *stats.Aggregator, metrics prometheus.Gatherer) []httpapi.Rout
 func refusals(ctx *fasthttp.RequestCtx, fleet *stats.Aggregator) {
 	var filters []rules.Attribute
 	for name, value := range ctx.QueryArgs().All() {
-		filter := rules.Attribute{Name: strings.ToLower(string(name)), Value: string(value)}
+		filter := rules.Attribute{Name: strings.ToLower(httpapi.AttributeOf(string(name))), Value: string(value)}
 		if slices.ContainsFunc(filters, func(f rules.Attribute) bool { return f.Name == filter.Name }) {
 			httpapi.WriteError(ctx, fasthttp.StatusBadRequest, fmt.Sprintf("The parameter %.40q is given twice.", filter.Name))
 			return
