@@ -5,8 +5,8 @@ PACK = go run ./infra/pack -version "$(VERSION)" -rules "$(RULES)"
 package: ## Build the Functions and Lambda zips in dist/; RULES=FILE gives their initial rules
 	$(PACK)
 
-dist: ## Build the release archives, the serverless zips and their checksums in dist/
-	$(PACK) -release
+dist: ## Build the release archives, the serverless zips and their checksums in dist/; ONLY=NAME builds one
+	$(PACK) -release -only "$(ONLY)"
 
 deploy-azure: package ## Deploy to RESOURCE_GROUP; see docs/guides/azure.md
 	bicep/deploy.sh dist/weir-azure.zip $(PARAMS)

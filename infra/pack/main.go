@@ -33,13 +33,24 @@ var serverless = []artifact{
 	{"weir-lambda-amd64.zip", "./functions/lambda", "bootstrap", "linux", "amd64", nil},
 }
 
+// gatewayConfigs go into each archive of weir, so that its user needs no clone. They are
+// named one by one, because a proxy that has run in its folder leaves logs and a key there.
+var gatewayConfigs = []string{
+	"caddy/Caddyfile", "envoy/envoy.yaml", "haproxy/haproxy.cfg", "haproxy/weir.lua",
+	"nginx/nginx.conf", "traefik/routes.yml", "traefik/traefik.yml",
+}
+
 func standalone() (artifacts []artifact) {
+	var configs []source
+	for _, name := range gatewayConfigs {
+		configs = append(configs, source{"infra/gateways/" + name, "infra/gateways/" + name})
+	}
 	for _, system := range []struct{ os, executable, format string }{
 		{"linux", "weir", "tar.gz"}, {"darwin", "weir", "tar.gz"}, {"windows", "weir.exe", "zip"},
 	} {
 		for _, arch := range []string{"amd64", "arm64"} {
 			name := fmt.Sprintf("weir-%s-%s.%s", system.os, arch, system.format)
-			artifacts = append(artifacts, artifact{name, "./functions/weir", system.executable, system.os, arch, nil})
+			artifacts = append(artifacts, artifact{name, "./functions/weir", system.executable, system.os, arch, configs})
 		}
 	}
 	return artifacts

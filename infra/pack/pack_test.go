@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -32,5 +33,12 @@ func TestInvalidRulesStopThePackaging(t *testing.T) {
 	}
 	if _, err := os.Stat(out); err == nil {
 		t.Error("something was written")
+	}
+}
+
+func TestArchivesHaveEveryGatewayConfig(t *testing.T) {
+	tracked, err := exec.Command("git", "-C", "../gateways", "ls-files").Output()
+	if want := strings.Fields(string(tracked)); err != nil || !slices.Equal(gatewayConfigs, want) {
+		t.Errorf("gatewayConfigs must be %q (%v)", want, err)
 	}
 }
