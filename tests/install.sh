@@ -11,7 +11,7 @@ group() {
     test) echo redis node cosmos oidc ;;
     e2e) echo redis node cosmos oidc nginx haproxy traefik caddy promtool jq chromium typescript openapi-typescript python3 aws-lambda-rie cfn-lint bicep ;;
     lint) echo golangci-lint typescript ;;
-    bench) echo redis node cosmos wrk h2load ;;
+    bench) echo redis redis-8.8 node cosmos wrk h2load ;;
     *) echo "$1" ;;
   esac
 }
@@ -26,6 +26,7 @@ usage() {
 program() {
   case $1 in
     redis) echo redis-server ;;
+    redis-8.8) echo redis-server-8.8 ;;
     node) echo npm ;;
     cosmos) echo cosmosdb-server ;;
     oidc) echo oauth2-mock-server ;;
@@ -37,6 +38,9 @@ program() {
 install() {
   case $1 in
     redis) from_system redis-server redis redis-server redis-server redis-cli ;;
+    redis-8.8) # beside the system's, which stays the one on PATH
+      from_conda redis-8.8 redis-server=8.8
+      ln -sf "$tools/redis-8.8/bin/redis-server" "$tools/bin/redis-server-8.8" ;;
     node) from_system npm node nodejs node npm ;;
     nginx) from_system nginx-light nginx nginx nginx ;;
     haproxy) from_system haproxy haproxy haproxy haproxy ;;

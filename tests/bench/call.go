@@ -15,7 +15,10 @@ import (
 // characters, so no length in the request depends on the key.
 const keyMark = "########"
 
-const user = "u" + keyMark
+// tenantMark stands for the last three digits of the key before it.
+const tenantMark = "@@@"
+
+const user, tenant = "u" + keyMark, "t" + tenantMark
 
 // call is a request to a service, with the answers that it may get.
 type call struct {
@@ -112,6 +115,6 @@ func withKeys(text string, key int) string {
 			return out.String()
 		}
 		fmt.Fprintf(&out, "%08d", key)
-		text = after
+		text = strings.Replace(after, tenantMark, fmt.Sprintf("%03d", key%1000), 1)
 	}
 }

@@ -14,17 +14,20 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/weir-limiter/weir/tests/rig"
 )
 
 type options struct {
 	suites, subjects, builds []string
 	cells                    *regexp.Regexp
 	rounds, seconds          int
-	chart                    string
+	chart, redis             string
 	list                     bool
 }
 
@@ -60,6 +63,7 @@ func parseFlags() options {
 	flag.IntVar(&o.rounds, "rounds", 0, "rounds to take the median of (default: the suite's own)")
 	flag.IntVar(&o.seconds, "seconds", 0, "seconds of load in a round (default: the suite's own)")
 	flag.StringVar(&o.chart, "chart", "", "draw the peers suite in this SVG `file`")
+	flag.StringVar(&o.redis, "redis", filepath.Join(rig.ToolsDir(), "redis-8.8", "bin"), "the `folder` that has redis-server and redis-cli")
 	flag.BoolVar(&o.list, "list", false, "print the cells' names and run nothing")
 	flag.Parse()
 	return o
@@ -91,6 +95,9 @@ func run(ctx context.Context, o options) error {
 		return nil
 	}
 	if err := raiseFileLimit(); err != nil {
+		return err
+	}
+	if err := os.Setenv("PATH", o.redis+string(filepath.ListSeparator)+os.Getenv("PATH")); err != nil {
 		return err
 	}
 	fmt.Println(hardware())

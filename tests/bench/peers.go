@@ -23,15 +23,25 @@ const (
 var (
 	envoy      = subject{name: "envoy", title: "Envoy ratelimit", start: startEnvoy}
 	gubernator = subject{name: "gubernator", title: "Gubernator", start: startGubernator, storeless: true}
-	redisRate  = subject{name: "redis_rate", title: "redis_rate", start: startRedisRate}
+	redisRate  = subject{name: "redis_rate", title: "redis_rate", start: ownLimiter("redisrate")}
 	empty      = subject{name: "empty", title: "Empty handler", start: startEmpty, storeless: true}
+
+	pipelinedGCRA   = subject{name: "gcra", title: "Pipelined GCRA script", start: ownLimiter("pipelined")}
+	pipelinedINCREX = subject{name: "increx", title: "Pipelined INCREX", start: ownLimiter("pipelined", "-windows")}
 )
 
 // startEnvoy tunes it: one pipelined connection to Redis, and a local cache of refusals.
 // Its window is the UTC day, so a refused cell that spans midnight fails.
 func startEnvoy(s *scope, c *cell, store backing) service {
-	config := writeFile(s, "bench/config/bench.yaml", fmt.Sprintf(
-		"domain: bench\ndescriptors:\n  - key: user\n    rate_limit: {unit: day, requests_per_unit: %d}\n", c.perDay()))
+	limits, descriptors := "domain: bench\ndescriptors:\n", []string(nil)
+	for _, l := range c.limits() {
+		limits += fmt.Sprintf("  - {key: %s, rate_limit: {unit: day, requests_per_unit: %d}}\n", l.name, l.perDay)
+		descriptors = append(descriptors, fmt.Sprintf(`{"entries":[{"key":%q,"value":%q}]}`, l.name, l.key))
+	}
+	config, kind := writeFile(s, "bench/config/bench.yaml", limits), "SINGLE"
+	if c.store == plainCluster {
+		kind = "CLUSTER"
+	}
 	web, rpc := rig.Addr(s), rig.Addr(s)
 	process := rig.Start(s, rig.Command{Path: install(s, envoyProgram), Env: []string{
 		// It listens on every interface, and sends statistics, unless told not to.
@@ -39,12 +49,12 @@ func startEnvoy(s *scope, c *cell, store backing) service {
 		"PORT=" + portOf(web), "GRPC_PORT=" + portOf(rpc), "DEBUG_PORT=" + portOf(rig.Addr(s)),
 		"USE_STATSD=false", "DISABLE_STATS=true", "TRACING_ENABLED=false",
 		"RUNTIME_ROOT=" + filepath.Join(config, "../../.."), "RUNTIME_SUBDIRECTORY=bench", "RUNTIME_WATCH_ROOT=false",
-		"REDIS_SOCKET_TYPE=tcp", "REDIS_URL=" + store.addr, "REDIS_POOL_SIZE=1", "LOCAL_CACHE_SIZE_IN_BYTES=10000000",
+		"REDIS_SOCKET_TYPE=tcp", "REDIS_TYPE=" + kind, "REDIS_URL=" + store.addr, "REDIS_POOL_SIZE=1", "LOCAL_CACHE_SIZE_IN_BYTES=10000000",
 	}})
 	if c.way == byGRPC {
 		return service{Process: process, call: shouldRateLimit(rpc, c.perDay())}
 	}
-	check := post("http://"+web+"/json", `{"domain":"bench","descriptors":[{"entries":[{"key":"user","value":"`+user+`"}]}]}`)
+	check := post("http://"+web+"/json", `{"domain":"bench","descriptors":[`+strings.Join(descriptors, ",")+`]}`)
 	check.admitted = answer{status: 200, has: []string{`"overallCode":"OK"`, `"currentLimit"`}}
 	check.refused = answer{status: 429, has: []string{`"overallCode":"OVER_LIMIT"`}}
 	return service{Process: process, call: check}
@@ -71,15 +81,27 @@ func startGubernator(s *scope, c *cell, _ backing) service {
 		check.refused = answer{status: 200, has: []string{fmt.Sprintf("^%x", numberField(1, 1))}}
 		return service{Process: process, call: check}
 	}
-	check := post("http://"+web+"/v1/GetRateLimits",
-		fmt.Sprintf(`{"requests":[{"name":"bench","unique_key":"%s","hits":1,"limit":%d,"duration":%d}]}`, user, c.perDay(), period))
+	var requests []string
+	for _, l := range c.limits() {
+		requests = append(requests, fmt.Sprintf(`{"name":"bench","unique_key":%q,"hits":1,"limit":%d,"duration":%d}`, l.key, l.perDay, period))
+	}
+	check := post("http://"+web+"/v1/GetRateLimits", `{"requests":[`+strings.Join(requests, ",")+`]}`)
 	check.admitted = answer{status: 200, has: []string{`"status":"UNDER_LIMIT"`, `"error":""`}}
 	check.refused = answer{status: 200, has: []string{`"status":"OVER_LIMIT"`, `"error":""`}}
 	return service{Process: process, call: check}
 }
 
-func startRedisRate(s *scope, c *cell, store backing) service {
-	return startOwnServer(s, "redisrate", "-redis", store.addr, "-per-day", strconv.Itoa(c.perDay()))
+// ownLimiter starts a limiter of the servers folder.
+func ownLimiter(name string, more ...string) func(*scope, *cell, backing) service {
+	return func(s *scope, c *cell, store backing) service {
+		args := append([]string{"-redis", store.addr, "-per-day", strconv.Itoa(c.perDay())}, more...)
+		if !c.sharedLimits {
+			return startOwnServer(s, name, args...)
+		}
+		svc := startOwnServer(s, name, append(args, "-shared-per-day", strconv.Itoa(ample))...)
+		svc.call.body = tenantCheck
+		return svc
+	}
 }
 
 func startEmpty(s *scope, _ *cell, _ backing) service { return startOwnServer(s, "empty") }

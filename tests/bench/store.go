@@ -21,8 +21,12 @@ func startStore(s *scope, w workload) backing {
 	switch w.store {
 	case noStore:
 		return backing{url: "memory://"}
-	case redisCluster:
-		cluster := rig.RedisCluster(s)
+	case redisCluster, plainCluster:
+		start := rig.RedisCluster
+		if w.store == plainCluster {
+			start = rig.PlainRedisCluster
+		}
+		cluster := start(s)
 		b := backing{addr: cluster.Nodes[0].Addr, url: cluster.URL, env: []string{"SSL_CERT_FILE=" + cluster.CAFile}}
 		for _, node := range cluster.Nodes {
 			b.servers = append(b.servers, node.Process)

@@ -5,6 +5,7 @@ import "slices"
 func suites() []suite {
 	return []suite{
 		{name: "peers", title: "Weir and its peers over HTTP", rounds: 4, seconds: 2, tables: peerTables()},
+		{name: "limits", title: "Buckets and windows, on 100,000 keys", rounds: 4, seconds: 2, tables: limitTables()},
 		{name: "wide", title: "Weir, one change at a time", rounds: 3, seconds: 1, tables: wideTables()},
 		{name: "grpc", title: "Weir and its peers over gRPC", rounds: 3, seconds: 1, tables: grpcTables()},
 		{name: "lease", title: "Leases", rounds: 3, seconds: 2, tables: leaseTables()},

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"slices"
 )
 
 // target bounds a figure of Weir's cells: as a ratio to a reference, or else as it is.
@@ -19,8 +20,9 @@ var none = math.Inf(1)
 // reference says which other cells a cell is measured against. The best of them counts.
 type reference func(c, other *cell) bool
 
+// bestPeer is the best of those that can be installed.
 func bestPeer(_, other *cell) bool {
-	return other.subject.name != weir.name && other.subject.name != empty.name
+	return slices.Contains([]string{envoy.name, gubernator.name, redisRate.name}, other.subject.name)
 }
 
 func peer(s subject) reference {

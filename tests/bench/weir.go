@@ -12,6 +12,7 @@ var weir = subject{name: "weir", title: "Weir", start: startWeir}
 
 const (
 	userCheck    = `{"attributes":{"user":"` + user + `"}}`
+	tenantCheck  = `{"attributes":{"user":"` + user + `","tenant":"` + tenant + `"}}`
 	gatewayCheck = `{"attributes":{"user":"` + user + `","tenant":"acme","ip":"203.0.113.7","method":"GET","path":"/api/v1/product/7"}}`
 	batchSize    = 100
 	adminKey     = "benchmark-admin-key"
@@ -32,6 +33,9 @@ func startWeir(s *scope, c *cell, store backing) service {
 	}
 	origin := "http://" + addr
 	check := weirCall(origin, c.way)
+	if c.sharedLimits {
+		check.body, check.admitted.has = tenantCheck, append([]string{`"rule":"tenant"`, `"rule":"all"`}, check.admitted.has...)
+	}
 	args := []string{"serve", "--listen", addr, "--store", store.url, "--data-dir", s.TempDir(), "--rules", writeFile(s, "rules.yaml", c.rules())}
 	switch {
 	case c.way == byGRPC:
@@ -81,7 +85,10 @@ func batch(origin string, size int) call {
 // rules is the workload's rule file.
 func (w workload) rules() string {
 	var file strings.Builder
-	fmt.Fprintf(&file, "headers: {user: X-User-Id}\nrules:\n  - {name: user, key: [user], %s}\n", w.limit())
+	fmt.Fprintf(&file, "headers: {user: X-User-Id}\nrules:\n  - {name: user, key: [user], %s}\n", w.limitOf(w.perDay()))
+	if w.sharedLimits {
+		fmt.Fprintf(&file, "  - {name: tenant, key: [tenant], %s}\n  - {name: all, %[1]s}\n", w.limitOf(ample))
+	}
 	for i, key := range []string{"[]", "[tenant]", "[ip]", "[method, path]"}[:w.extraRules] {
 		fmt.Fprintf(&file, "  - {name: extra-%d, key: %s, rate: %d/day, burst: %[3]d}\n", i, key, ample)
 	}
@@ -92,9 +99,9 @@ func (w workload) rules() string {
 	return file.String()
 }
 
-// limit is the user's limit, in a form that admits the whole load under each algorithm.
-func (w workload) limit() string {
-	algorithm, count, period := cmp.Or(w.algorithm, "token_bucket"), w.perDay(), "day"
+// limitOf is a daily limit, in a form that admits the whole load under each algorithm.
+func (w workload) limitOf(count int) string {
+	algorithm, period := cmp.Or(w.algorithm, "token_bucket"), "day"
 	if (algorithm == "sliding_log" || algorithm == "concurrency") && count > 10_000 {
 		count, period = 10_000, "25ms" // these keep an entry a check, so a hot key's must expire fast
 	}

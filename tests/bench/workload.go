@@ -11,6 +11,8 @@ type workload struct {
 	connections int // or gRPC streams
 	store       storeKind
 	way         way
+	// sharedLimits adds one for the user's tenant, of which there are 1,000, and one for all requests.
+	sharedLimits bool
 
 	// These shape Weir's rules, and mean nothing to a peer.
 	algorithm  string
@@ -26,7 +28,8 @@ const (
 	nearRedis storeKind = iota
 	farRedis
 	deadRedis
-	redisCluster
+	redisCluster // with TLS
+	plainCluster
 	cosmosStandIn
 	gossipFleet
 	noStore
@@ -67,6 +70,20 @@ func (w workload) perDay() int {
 		return ample
 	}
 	return max(1000, ample/10/w.keys)
+}
+
+// dailyLimit is one of a request's limits, as a peer is told of it.
+type dailyLimit struct {
+	name, key string
+	perDay    int
+}
+
+func (w workload) limits() []dailyLimit {
+	limits := []dailyLimit{{"user", user, w.perDay()}}
+	if w.sharedLimits {
+		limits = append(limits, dailyLimit{"tenant", tenant, ample}, dailyLimit{"all", "all", ample})
+	}
+	return limits
 }
 
 func (w workload) with(change func(*workload)) workload {

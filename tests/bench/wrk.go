@@ -22,9 +22,9 @@ var wrkScript string
 
 func (l load) wrk(s *scope, seconds int, readAll bool) tally {
 	origin, path := splitURL(l.call.url)
-	job := fmt.Sprintf("job = {method = %q, path = %q, body = %q, headers = %s, mark = %q, keys = %d, skewed = %t, seed = %d,\n"+
+	job := fmt.Sprintf("job = {method = %q, path = %q, body = %q, headers = %s, mark = %q, tenant_mark = %q, keys = %d, skewed = %t, seed = %d,\n"+
 		"  settle = %t, read_all = %t, status = %d, has = %s, lacks = %s}\n",
-		cmp.Or(l.call.method, http.MethodGet), path, l.call.body, luaList(l.call.headers), keyMark, l.keys, l.skewed, rand.Int32(),
+		cmp.Or(l.call.method, http.MethodGet), path, l.call.body, luaList(l.call.headers), keyMark, tenantMark, l.keys, l.skewed, rand.Int32(),
 		l.call.settle, readAll, l.want.status, luaList(l.want.has), luaList(l.want.lacks))
 	threads := min(l.connections, max(1, runtime.NumCPU()/4))
 	out := runTool(s, "wrk", "--threads", strconv.Itoa(threads), "--connections", strconv.Itoa(l.connections),

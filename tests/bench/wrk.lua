@@ -26,6 +26,13 @@ local function requests()
     table.insert(parts, text)
     table.insert(parts, "")
   end
+  local before, after = parts[#parts - 1]:match("(.*)" .. job.tenant_mark .. "(.*)")
+  if before then
+    return function()
+      local key = next_key()
+      return parts[1] .. key .. before .. key:sub(-#job.tenant_mark) .. after
+    end
+  end
   return function()
     for i = 2, #parts - 2, 2 do parts[i] = next_key() end
     return table.concat(parts)

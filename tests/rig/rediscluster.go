@@ -3,26 +3,38 @@ package rig
 import (
 	"net"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 )
 
-// Cluster is a Redis Cluster that speaks only TLS.
+// Cluster is a Redis Cluster that speaks only TLS, unless it is plain.
 type Cluster struct {
 	Certificate
 	Nodes []*RedisServer
 	URL   string // the first node's
 
-	t    testing.TB
-	args []string
+	t     testing.TB
+	args  []string
+	plain bool
 }
 
 // RedisCluster starts three primaries, each with the extra arguments, and waits
 // until every slot is served.
 func RedisCluster(t testing.TB, args ...string) *Cluster {
 	t.Helper()
-	c := &Cluster{Certificate: NewCertificate(t), t: t, args: args}
+	return (&Cluster{Certificate: NewCertificate(t), t: t, args: args}).start()
+}
+
+// PlainRedisCluster is RedisCluster without TLS.
+func PlainRedisCluster(t testing.TB, args ...string) *Cluster {
+	t.Helper()
+	return (&Cluster{Certificate: NewCertificate(t), t: t, args: args, plain: true}).start()
+}
+
+func (c *Cluster) start() *Cluster {
+	c.t.Helper()
 	create := []string{"--cluster-yes", "--cluster", "create"}
 	for range 3 {
 		create = append(create, c.startNode().Addr)
@@ -75,13 +87,18 @@ func (c *Cluster) startNode() *RedisServer {
 	c.t.Helper()
 	port := Port(c.t)
 	addr := loopback(port)
-	process := startRedis(c.t, func() bool { return Listening(addr) }, append([]string{
+	scheme, transport := "rediss://", []string{
 		"--port", "0", "--tls-port", strconv.Itoa(port), "--tls-auth-clients", "no", "--tls-cluster", "yes", "--tls-replication", "yes",
 		"--tls-cert-file", c.CAFile, "--tls-key-file", c.KeyFile, "--tls-ca-cert-file", c.CAFile,
+	}
+	if c.plain {
+		scheme, transport = "redis://", []string{"--port", strconv.Itoa(port)}
+	}
+	process := startRedis(c.t, func() bool { return Listening(addr) }, slices.Concat(transport, []string{
 		"--cluster-enabled", "yes", "--cluster-port", strconv.Itoa(Port(c.t)), "--cluster-node-timeout", "2000",
 		"--repl-diskless-sync-delay", "0",
-	}, c.args...))
-	node := &RedisServer{Process: process, Addr: addr, URL: "rediss://" + addr}
+	}, c.args))
+	node := &RedisServer{Process: process, Addr: addr, URL: scheme + addr}
 	c.Nodes = append(c.Nodes, node)
 	return node
 }
