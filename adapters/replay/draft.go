@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -56,6 +57,20 @@ func (d *draft) compile(n numbers) (*rules.Set, error) {
 func (d *draft) yaml(n numbers) (string, error) {
 	text, err := rulefile.EncodeYAML(&rules.Node{Kind: rules.List, Items: []*rules.Node{d.ruleWith(n)}})
 	return string(text), err
+}
+
+// enforced compiles the file with no rule left as a shadow.
+func enforced(file ruleFile) (*rules.Set, error) {
+	d, err := newDraft(file.text, nil)
+	if err != nil {
+		return nil, err
+	}
+	for _, rule := range file.set.Rules {
+		if rule.Mode == rules.Shadow {
+			d.list.Items[rule.Index] = with(d.list.Items[rule.Index], "mode", scalar(fmt.Sprint(rules.Enforce)))
+		}
+	}
+	return rules.Compile(d.root)
 }
 
 func scalar(text string) *rules.Node { return &rules.Node{Kind: rules.Scalar, Text: text} }

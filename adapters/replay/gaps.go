@@ -69,7 +69,7 @@ func (in *input) checkAttributes(rule *rules.Rule, absent map[string]bool) error
 
 func (in *input) checkOutcomes(rule *rules.Rule) {
 	if lacking := in.log.Len() - in.withLatency; rule.Hold > 0 && lacking > 0 {
-		in.note("Rule %s is understated: the log gives no latency for %s, so each frees its slot at once. If a column holds it, give --attribute latency_ms=COLUMN.",
+		in.note("Rule %s is understated: the log gives no latency for %s, so each frees its slot at once. If a column holds it, give --attribute latency_ms=COLUMN, or latency_s for seconds.",
 			rule.Name, counted(lacking, "request"))
 	}
 	if lacking := in.log.Len() - in.withStatus; rule.ReadsStatus() && lacking > 0 {

@@ -3,7 +3,9 @@ package replay
 import (
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -53,7 +55,7 @@ func readInput(o *Options, files []ruleFile) (*input, error) {
 		return nil, err
 	}
 	reader := trafficlog.NewReader(trafficlog.Options{
-		Time: o.Time, DateOrder: o.DateOrder, Sources: in.sources, Attributes: in.attributes, Amounts: in.amounts, Outcomes: outcomes,
+		Time: o.Time, TimeUnit: o.TimeUnit, DateOrder: o.DateOrder, Sources: in.sources, Attributes: in.attributes, Amounts: in.amounts, Outcomes: outcomes,
 	})
 	for _, path := range o.Logs {
 		if err := readLog(o, reader, path); err != nil {
@@ -140,6 +142,31 @@ func (in *input) show(d *limiter.Decision, a rules.Attribute) string {
 	return d.Matches.Show(a, nil)
 }
 
+// readFolder reads all that is not hidden, at any depth: the clouds keep a folder for each day or hour.
+func readFolder(o *Options, reader *trafficlog.Reader, folder string) error {
+	found := false
+	err := fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch hidden := name != "." && strings.HasPrefix(filepath.Base(name), "."); {
+		case err != nil:
+			return fmt.Errorf("%s: %w", folder, err)
+		case hidden && entry.IsDir():
+			return fs.SkipDir
+		case hidden:
+			return nil
+		}
+		path := filepath.Join(folder, name)
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() { // a link to a folder could lead back here
+			return err
+		}
+		found = true
+		return readLog(o, reader, path)
+	})
+	if err == nil && !found {
+		return fmt.Errorf("the folder %s has no files", folder)
+	}
+	return err
+}
+
 func readLog(o *Options, reader *trafficlog.Reader, path string) error {
 	if path == "-" {
 		o.Progress.start("Reading standard input", 0)
@@ -153,6 +180,9 @@ func readLog(o *Options, reader *trafficlog.Reader, path string) error {
 	info, err := file.Stat()
 	if err != nil {
 		return err
+	}
+	if info.IsDir() {
+		return readFolder(o, reader, path)
 	}
 	o.Progress.start("Reading "+path, info.Size())
 	return reader.Read(path, io.TeeReader(file, o.Progress))

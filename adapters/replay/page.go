@@ -23,13 +23,12 @@ func (r *Result) WriteHTML(w io.Writer) error {
 	return page.Execute(w, r)
 }
 
-// The plot's place in a chart's view box, which is 1000 wide.
 const (
-	plotLeft, plotWidth, plotTop = 56.0, 936.0, 10.0
-	timeLabels                   = 6
+	plotTop    = 10.0
+	timeLabels = 6
 )
 
-// chart is stacked bars over time, in the units of its view box.
+// chart is stacked bars over time. Heights are in pixels and widths in percent, so it fits any screen with its text at one size.
 type chart struct {
 	Title        string
 	Height, Base float64
@@ -77,9 +76,9 @@ func (t *timeline) chart(title string, height float64, most int, shown func(slic
 	for i := range 3 {
 		c.Grid = append(c.Grid, label{c.Base - height*float64(i)/2, number(half * i)})
 	}
-	width := plotWidth / float64(len(t.slices))
+	width := 100 / float64(len(t.slices))
 	for i, all := range t.slices {
-		col := column{X: plotLeft + float64(i)*width, Width: width * 0.86, Tip: t.describe(i)}
+		col := column{X: float64(i) * width, Width: width * 0.86, Tip: t.describe(i)}
 		s, y := shown(all), c.Base
 		for _, part := range []struct {
 			class string
@@ -92,7 +91,7 @@ func (t *timeline) chart(title string, height float64, most int, shown func(slic
 			}
 		}
 		c.Columns = append(c.Columns, col)
-		if every := roundUp(len(t.slices)/timeLabels + 1); i%every == 0 && col.X < plotWidth-40 {
+		if every := roundUp(len(t.slices)/timeLabels + 1); i%every == 0 && col.X < 90 {
 			c.Times = append(c.Times, label{col.X, t.timeOf(i).Format(t.layout())})
 		}
 	}

@@ -18,11 +18,12 @@ import (
 // Options describe a replay. docs/guides/replay.md explains them as flags.
 type Options struct {
 	RuleFiles []string
-	Logs      []string // "-" is Stdin
+	Logs      []string // files or folders; "-" is Stdin
 	Stdin     io.Reader
 	Accounts  []string // [ATTRIBUTE=]FILE
 
 	Time      string
+	TimeUnit  time.Duration
 	DateOrder trafficlog.DateOrder
 	Costs     []string          // [UNIT=]COLUMN[+COLUMN]
 	Sources   map[string]string // the column for an attribute that has another name
@@ -103,6 +104,26 @@ func loadRules(o *Options) ([]ruleFile, error) {
 	return files, nil
 }
 
+// refusedIfEnforced replays a file again with its shadow rules enforced. Adding up their refusals would
+// not do: a request that one of them refuses then spends nothing on the other rules.
+func refusedIfEnforced(in *input, file ruleFile, v *Verdict) (refused int, err error) {
+	if !v.HasShadows() {
+		return v.Refused, nil
+	}
+	set, err := enforced(file)
+	if err != nil {
+		return 0, err
+	}
+	in.progress.start("Replaying "+file.path+" as if enforced", int64(in.log.Len()))
+	err = newPlayer(in, set).play(func(d *limiter.Decision) error {
+		if !d.Allowed {
+			refused++
+		}
+		return nil
+	})
+	return refused, err
+}
+
 func judge(o *Options, in *input, file ruleFile) (*Verdict, error) {
 	t := newTally(file, in)
 	o.Progress.start("Replaying "+file.path, int64(in.log.Len()))
@@ -117,6 +138,9 @@ func judge(o *Options, in *input, file ruleFile) (*Verdict, error) {
 		return nil, err
 	}
 	verdict := t.finish()
+	if verdict.WouldRefuse, err = refusedIfEnforced(in, file, verdict); err != nil {
+		return nil, fmt.Errorf("%s: %w", file.path, err)
+	}
 	if o.Suggest != "" {
 		rule := file.set.Rule(o.Suggest)
 		if verdict.Advice, err = suggest(o, in, file, rule, verdict.Rules[rule.Index].Matched); err != nil {

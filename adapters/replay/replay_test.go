@@ -2,6 +2,7 @@ package replay
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"pgregory.net/rapid"
 
@@ -287,5 +289,39 @@ func TestProgressDrawsABarAndErasesIt(t *testing.T) {
 	p.clear()
 	if want := eraseLine + "[======                  ]  25% Reading a.log" + eraseLine; terminal.String() != want {
 		t.Errorf("got %q, want %q", &terminal, want)
+	}
+}
+
+func TestAFileWithShadowsShowsWhatItWouldRefuseIfEnforced(t *testing.T) {
+	// Once the first rule is enforced, what it refuses leaves room in the second.
+	const rules = "- {name: each, key: [client], rate: 1/h, burst: 1, mode: %s}\n- {name: all, rate: 3/h, burst: 3}"
+	result := newTrial(t).must(t, "time,client\n0,a\n1,a\n2,a\n3,b\n", fmt.Sprintf(rules, "shadow"), fmt.Sprintf(rules, "enforce"))
+	if shadow, enforced := result.Verdicts[0], result.Verdicts[1]; shadow.Refused != 1 || shadow.WouldRefuse != 2 || enforced.Refused != 2 {
+		t.Errorf("as a shadow %+v, and enforced %+v", shadow, enforced)
+	}
+	var text, page strings.Builder
+	if err := errors.Join(result.WriteText(&text), result.WriteHTML(&page)); err != nil {
+		t.Fatal(err)
+	}
+	if strings.Count(text.String(), "2 (50.00%)") != 2 || strings.Count(page.String(), "2 (50.00%)") != 3 {
+		t.Errorf("want it beside both files, and on the page also in the shadow's own part:\n%s", &text)
+	}
+}
+
+func TestAFolderIsReadToAnyDepth(t *testing.T) {
+	tr := newTrial(t)
+	tr.Logs = []string{t.TempDir()}
+	if _, err := tr.run(t, "", "- {name: r, rate: 1/s}"); err == nil || !strings.Contains(err.Error(), "has no files") {
+		t.Errorf("got the error %v", err)
+	}
+	files := fstest.MapFS{".DS_Store": {Data: []byte{0}}, ".cache/index": {Data: []byte{0}}}
+	for hour := range 24 {
+		files[fmt.Sprintf("d=15/h=%02d/PT1H.json", hour)] = &fstest.MapFile{Data: fmt.Appendf(nil, `{"time":"2026-03-15T%02d:00:00Z"}`, hour)}
+	}
+	if err := os.CopyFS(tr.Logs[0], files); err != nil {
+		t.Fatal(err)
+	}
+	if got := tr.must(t, "", "- {name: r, rate: 1/s}").Traffic; got.Requests != 24 || got.Sources()[listedLogs] != "and 14 more logs" {
+		t.Errorf("%d requests from %q", got.Requests, got.Sources())
 	}
 }

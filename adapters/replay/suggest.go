@@ -56,7 +56,13 @@ func suggest(o *Options, in *input, file ruleFile, rule *rules.Rule, matched int
 	case matched == 0:
 		return nil, errors.New("it matches no request in the log, so there is nothing to suggest from")
 	case rule.Hold > 0 && in.withLatency == 0:
-		return nil, errors.New("the log has no latencies to suggest a concurrency limit from: if a column holds them, give --attribute latency_ms=COLUMN")
+		return nil, errors.New("the log has no latencies to suggest a concurrency limit from: if a column holds them, give --attribute latency_ms=COLUMN, or latency_s for seconds")
+	}
+	// A little is forgiven, since a day's log lacks its first and last moments, and February is short.
+	first, last := in.log.Span()
+	if covered := (time.Duration(last-first) * time.Microsecond).Truncate(time.Second) + time.Second; covered < rule.Base.Rate.Period/10*9 {
+		return nil, fmt.Errorf("the log is too short to suggest a limit like %s: it covers %v, and a limit that fits so little of the period would refuse the rest. "+
+			"Give logs of a whole period, or write the rule with a shorter one", rule.Base.Rate, covered)
 	}
 	d, err := newDraft(file.text, rule)
 	if err != nil {
@@ -131,7 +137,8 @@ func (s *search) tighten(n numbers) (numbers, error) {
 }
 
 // smallest finds an x whose numbers meet the budget while those of x-1 do not. If
-// start meets it, x is no larger.
+// start meets it, x is no larger. Where costs differ, a much smaller x may happen to meet it
+// too, by refusing one large request in place of several small ones.
 func (s *search) smallest(start int64, at func(x int64) numbers) (numbers, error) {
 	most := meter.MaxCount
 	if s.rule.Algorithm == rules.Concurrency || s.rule.Algorithm == rules.SlidingLog {

@@ -18,13 +18,14 @@ func TestASuggestionMeetsItsShareAndTheNextSmallerDoesNot(t *testing.T) {
 	tr.Costs, tr.Sources = []string{"cost"}, map[string]string{"latency_ms": "time_ms"}
 	rapid.Check(t, func(t *rapid.T) {
 		visits, log := drawVisits(t)
+		log += "7200000,last,1\n" // so that it covers every rule's period
 		terms := rapid.SampledFrom([]string{
 			"rate: 5/s", "rate: 100/min, burst: 2", "algorithm: token_bucket, rate: 1/h, mode: shadow", "rate: 0/s, reserve: 20%",
 			"algorithm: leaky_bucket, rate: 2/s, queue: {max_wait: 1s, max_size: 99}", "algorithm: fixed_window, rate: 3/2s",
 			"algorithm: sliding_window, rate: 900/5s", "algorithm: sliding_log, rate: 1/s", "algorithm: concurrency, limit: 2, hold: 5s",
 		}).Draw(t, "terms")
 		percent := rapid.SampledFrom([]int{0, 5, 30}).Draw(t, "percent")
-		budget := len(visits) * percent / 100
+		budget := (len(visits) + 1) * percent / 100
 		suggesting := *tr
 		suggesting.Suggest, suggesting.MaxRefused = "r", Share(percent*1e7)
 		refused := func(rule string) int { return tr.must(t, log, neighbour+rule).Verdicts[0].Rules[1].Refused }
@@ -72,5 +73,18 @@ func TestShares(t *testing.T) {
 		if err := share.UnmarshalText([]byte(text)); (err != nil) != (want < 0) || err == nil && share.of(1000) != want {
 			t.Errorf("%q: %d of 1,000, error %v", text, share.of(1000), err)
 		}
+	}
+}
+
+func TestASuggestionNeedsALogAsLongAsTheRulesPeriod(t *testing.T) {
+	tr := newTrial(t)
+	tr.Suggest = "r"
+	_, err := tr.run(t, "time\n2026-03-16T09:00:00Z\n2026-03-16T09:28:59Z\n", "- {name: r, algorithm: fixed_window, rate: 1000/month}")
+	if err == nil || !strings.Contains(err.Error(), "too short to suggest a limit like 1000/month: it covers 29m0s") {
+		t.Errorf("got the error %v", err)
+	}
+	february := tr.must(t, "time\n2026-02-01T00:10:00Z\n2026-02-28T23:50:00Z\n", "- {name: r, algorithm: fixed_window, rate: 1000/month}")
+	if got := february.Verdicts[0].Advice.Choices[0].Rate; got != "2/month" {
+		t.Errorf("suggested %s", got)
 	}
 }

@@ -30,10 +30,7 @@ func (r *Result) WriteText(w io.Writer) error {
 	for _, line := range r.Traffic.Sources() {
 		fmt.Fprintln(table, " ", line)
 	}
-	row(table, "\nRULE FILE", "ALLOWED", "QUEUED", "REFUSED", "SHARE", "NO RULE")
-	for _, v := range r.Verdicts {
-		row(table, printable(v.File), number(v.Allowed), number(v.Queued), number(v.Refused), percent(v.Refused, r.Traffic.Requests), number(v.Unmatched))
-	}
+	r.writeTotals(table)
 	for _, v := range r.Verdicts {
 		if len(r.Verdicts) > 1 {
 			fmt.Fprintf(table, "\n== %s\n", printable(v.File))
@@ -56,6 +53,20 @@ func (r *Result) WriteWarnings(w io.Writer) error {
 }
 
 func row(table io.Writer, cells ...string) { fmt.Fprintln(table, strings.Join(cells, "\t")) }
+
+func (r *Result) writeTotals(table io.Writer) {
+	heads := []string{"\nRULE FILE", "ALLOWED", "QUEUED", "REFUSED", "SHARE", "NO RULE", "REFUSED IF ENFORCED"}
+	if !r.HasShadows() {
+		heads = heads[:len(heads)-1]
+	}
+	row(table, heads...)
+	for _, v := range r.Verdicts {
+		row(table, []string{
+			printable(v.File), number(v.Allowed), number(v.Queued), number(v.Refused), percent(v.Refused, r.Traffic.Requests), number(v.Unmatched),
+			fmt.Sprintf("%s (%s)", number(v.WouldRefuse), percent(v.WouldRefuse, r.Traffic.Requests)),
+		}[:len(heads)]...)
+	}
+}
 
 func (v *Verdict) writeRules(table io.Writer) {
 	row(table, "\nRULE", "LIMIT", "MATCHED", "ALLOWED", "REFUSED", "SHARE", "QUEUED", "WAIT P50 / P99 / MAX")

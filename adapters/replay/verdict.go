@@ -16,16 +16,25 @@ const hardestKeys = 5
 
 // Verdict is what one rule file made of the traffic.
 type Verdict struct {
-	File      string         `json:"rule_file"`
-	Allowed   int            `json:"allowed"`
-	Refused   int            `json:"refused"`
-	Queued    int            `json:"queued"`    // of the allowed
-	Unmatched int            `json:"unmatched"` // of the allowed
-	Rules     []*RuleVerdict `json:"rules"`
-	Advice    *Advice        `json:"suggest,omitempty"`
+	File        string         `json:"rule_file"`
+	Allowed     int            `json:"allowed"`
+	Refused     int            `json:"refused"`
+	WouldRefuse int            `json:"would_refuse"` // in all, if its shadow rules were enforced
+	Queued      int            `json:"queued"`       // of the allowed
+	Unmatched   int            `json:"unmatched"`    // of the allowed
+	Rules       []*RuleVerdict `json:"rules"`
+	Advice      *Advice        `json:"suggest,omitempty"`
 
 	timeline timeline
 }
+
+// HasShadows reports whether any of the file's rules is a shadow.
+func (v *Verdict) HasShadows() bool {
+	return slices.ContainsFunc(v.Rules, func(r *RuleVerdict) bool { return r.Mode == rules.Shadow })
+}
+
+// HasShadows reports whether any file has a shadow rule.
+func (r *Result) HasShadows() bool { return slices.ContainsFunc(r.Verdicts, (*Verdict).HasShadows) }
 
 // RuleVerdict is one rule's part. What it matched and neither allowed nor refused,
 // another rule refused. For a shadow rule, the counts are what it would have done.

@@ -17,6 +17,8 @@ import (
 
 // The wording that the table and the page share.
 
+const listedLogs = 10 // a day of a load balancer is hundreds of files
+
 var english = message.NewPrinter(language.English)
 
 func number(n int) string { return english.Sprint(n) }
@@ -51,7 +53,10 @@ func (t *Traffic) Summary() string {
 
 // Sources says how each log was understood.
 func (t *Traffic) Sources() (lines []string) {
-	for _, log := range t.Logs {
+	for i, log := range t.Logs {
+		if i == listedLogs && len(t.Logs) > i+1 {
+			return append(lines, "and "+counted(len(t.Logs)-i, "more log"))
+		}
 		lines = append(lines, printable(fmt.Sprintf("%s: %s, %s, timed by %q", log.Name, counted(log.Requests, "request"), log.Format, log.TimeColumn)))
 	}
 	return lines

@@ -4,8 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/weir-limiter/weir/core/meter"
+	"time"
 )
 
 // maxColumns caps the names kept for messages.
@@ -21,28 +20,16 @@ var (
 	statusNames  = []string{"status", "statuscode", "responsecode", "httpstatus"}
 	latencyNames = []struct {
 		name string
-		unit int64
+		unit time.Duration
 	}{
-		{"latencyms", meter.Millisecond}, {"durationms", meter.Millisecond}, {"totaltime", meter.Millisecond},
-		{"requesttime", meter.Second}, {"latencys", meter.Second}, {"durations", meter.Second},
+		{"latencyms", time.Millisecond}, {"durationms", time.Millisecond}, {"totaltime", time.Millisecond},
+		{"requesttime", time.Second}, {"latencys", time.Second}, {"durations", time.Second},
 	}
 
-	// apimColumns gives the attributes that the weir-check fragment sends, from a
-	// gateway log: the Log Analytics table, or the records that go to storage.
-	apimColumns = map[string][]string{
-		"client":       {"apimsubscriptionid", "calleripaddress"},
-		"ip":           {"calleripaddress"},
-		"host":         {"url"},
-		"path":         {"url"},
-		"api":          {"apiid"},
-		"operation":    {"operationid"},
-		"product":      {"productid"},
-		"subscription": {"apimsubscriptionid"},
-		"user":         {"userid"},
-		"region":       {"location"},
-	}
-	apimMarks = []string{"apimsubscriptionid", "calleripaddress"}
+	// Units are those that a time or a latency may be given in.
+	Units = map[string]time.Duration{"s": time.Second, "ms": time.Millisecond, "us": time.Microsecond, "ns": time.Nanosecond}
 
+	typeSuffix = regexp.MustCompile(`_[sdgbt]$`) // which the AzureDiagnostics table adds
 	decoration = regexp.MustCompile(`(?i)[(\[](utc|gmt|local[^)\]]*)[)\]]|[^\pL\pN]`)
 )
 
@@ -60,8 +47,8 @@ type cell struct {
 
 // cells connects the columns that a file has to the ones that are wanted.
 type cells struct {
-	all            []*cell
-	exact, loosely map[string]*cell
+	offered                []*cell // by the current file
+	exact, loosely, listed map[string]*cell
 }
 
 func (c *cells) want(name string) *cell { return c.register(c.exact, exact(name)) }
@@ -74,74 +61,63 @@ func (c *cells) wantLoosely(names ...string) []*cell {
 	return wanted
 }
 
+// wantListed takes the columns that a format lists.
+func (c *cells) wantListed(columns string) (wanted []*cell) {
+	for column := range strings.FieldsSeq(columns) {
+		wanted = append(wanted, c.register(c.listed, loose(column)))
+	}
+	return wanted
+}
+
 func (c *cells) register(index map[string]*cell, name string) *cell {
 	if index[name] == nil {
 		index[name] = new(cell)
-		c.all = append(c.all, index[name])
 	}
 	return index[name]
 }
 
 // matching returns the cells that a column fills.
 func (c *cells) matching(column string) []*cell {
-	return slices.DeleteFunc([]*cell{c.exact[exact(column)], c.loosely[loose(column)]}, func(c *cell) bool { return c == nil })
+	found := []*cell{c.exact[exact(column)], c.loosely[loose(column)], c.listed[loose(typeSuffix.ReplaceAllString(column, ""))]}
+	return slices.DeleteFunc(found, func(c *cell) bool { return c == nil })
 }
 
 func (c *cells) clear() {
-	for _, cell := range c.all {
+	for _, cell := range c.offered {
 		cell.text = ""
 	}
 }
 
+// forget readies the cells for another file.
+func (c *cells) forget() {
+	for _, cell := range c.offered {
+		cell.text, cell.column = "", ""
+	}
+	c.offered = nil
+}
+
+// fill lets no empty column undo another that fills the same cell.
 func fill(cells []*cell, text string) {
+	if text == "" {
+		return
+	}
 	for _, cell := range cells {
 		cell.text = text
 	}
 }
 
-func firstText(cells []*cell) string {
+func firstFilled(cells []*cell) *cell {
 	for _, cell := range cells {
 		if cell.text != "" {
-			return cell.text
+			return cell
 		}
+	}
+	return nil
+}
+
+func firstText(cells []*cell) string {
+	if cell := firstFilled(cells); cell != nil {
+		return cell.text
 	}
 	return ""
-}
-
-// attribute is where one of Options.Attributes comes from.
-type attribute struct {
-	name string
-	own  *cell
-	apim []*cell
-}
-
-func (a *attribute) value(isAPIM bool) string {
-	text := a.own.text
-	if text == "" && isAPIM {
-		text = firstText(a.apim)
-	}
-	switch a.name {
-	case "host":
-		if host, _, isURL := splitURL(text); isURL {
-			return host
-		}
-	case "path":
-		_, text, _ = splitURL(text)
-	}
-	return text
-}
-
-// splitURL drops the query and splits an absolute URL. Anything else is all path. Unlike
-// url.Parse, it decodes nothing and refuses nothing: the rules must see what the gateway would send.
-func splitURL(text string) (host, path string, isURL bool) {
-	text, _, _ = strings.Cut(text, "?") // no rule sees the query, and it would fill the memory
-	scheme, rest, _ := strings.Cut(text, "/")
-	if !strings.HasSuffix(scheme, ":") || !strings.HasPrefix(rest, "/") {
-		return "", text, false
-	}
-	rest = rest[1:]
-	if end := strings.IndexByte(rest, '/'); end >= 0 {
-		return rest[:end], rest[end:], true
-	}
-	return rest, "/", true
 }

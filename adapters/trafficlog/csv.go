@@ -81,11 +81,10 @@ func (r *Reader) scanCSV(in *bufio.Reader, h *csvHeader) error {
 }
 
 func (r *Reader) offerHeader(h *csvHeader) ([][]*cell, error) {
-	r.cells.clear()
 	columns := make([][]*cell, len(h.names))
 	for i, name := range h.names {
-		for _, cell := range r.cells.matching(name) {
-			if cell.column != "" && (exact(cell.column) == exact(name) || cell == r.cells.exact[exact(name)]) {
+		for _, cell := range []*cell{r.cells.exact[exact(name)], r.cells.loosely[loose(name)]} {
+			if cell != nil && exact(cell.column) == exact(name) && cell.column != "" {
 				return nil, fmt.Errorf("line %d: two columns are named %s: rename one", h.index+1, quote(name))
 			}
 		}
@@ -103,6 +102,7 @@ func (r *Reader) takeFields(line int, fields []string, h *csvHeader, columns [][
 		r.skip(line, 1+strings.Count(strings.Join(fields, ""), "\n"), err)
 		return nil
 	}
+	r.cells.clear()
 	for i, cells := range columns[:min(len(columns), len(fields))] {
 		if len(cells) > 0 {
 			fill(cells, strings.TrimSpace(fields[i]))

@@ -28,9 +28,9 @@ func (o *openDates) add(row int, swapped int64) {
 	}
 }
 
-func (o *openDates) setExample(file string, line int, text string, apim bool) {
+func (o *openDates) setExample(file string, line int, text string, fromAzure bool) {
 	o.example = fmt.Sprintf("%s: line %d: the date in %s can be read day first or month first", file, line, quote(text))
-	o.portal = apim && (strings.HasSuffix(text, "AM") || strings.HasSuffix(text, "PM"))
+	o.portal = fromAzure && (strings.HasSuffix(text, "AM") || strings.HasSuffix(text, "PM"))
 }
 
 func (o *openDates) resolve(log *Log, order DateOrder) error {

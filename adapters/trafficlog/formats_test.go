@@ -14,15 +14,16 @@ func TestAccessLogs(t *testing.T) {
 shop.example:443 192.0.2.2 - - [2026-03-15T10:00:02+00:00] "GET /c HTTP/2.0" 200 5 "-" "-"
 192.0.2.3 - - [15/Mar/2026:10:00:03 +0000] "\x16\x03" 400 0 "-" "-"
 192.0.2.4 - - [15/Mar/2026:10:00:04 +0000] "GET /cut
-Mar 15 10:00:05 web nginx: 192.0.2.5 - - [15/Mar/2026:10:00:05 +0000] "GET / HTTP/1.1" 200 5
+Mar 15 10:00:05 web nginx: 192.0.2.5 - a [b] c [15/Mar/2026:10:00:05 +0000] "GET / HTTP/1.1" 200 5
 `)
 	wantRows(t, log,
 		`2026-03-15T10:00:00|192.0.2.1|ann||GET|/a|curl \"8\"|198.51.100.7`,
-		"2026-03-15T10:00:01|2001:db8::1|||POST|/b c||",
-		"2026-03-15T10:00:02|192.0.2.2||shop.example|GET|/c||",
-		"2026-03-15T10:00:03|192.0.2.3||||||")
-	if log.Skipped != 3 {
-		t.Errorf("skipped %v, want the first line and the last two", log.Problems)
+		"2026-03-15T10:00:01|2001:db8::1||shop.example|POST|/b c||",
+		"2026-03-15T10:00:02|192.0.2.2||shop.example:443|GET|/c||",
+		"2026-03-15T10:00:03|192.0.2.3||||||",
+		"2026-03-15T10:00:05|192.0.2.5|a [b] c||GET|/||")
+	if log.Skipped != 2 {
+		t.Errorf("skipped %v, want the first line and the one that is cut", log.Problems)
 	}
 }
 

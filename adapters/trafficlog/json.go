@@ -1,18 +1,11 @@
 package trafficlog
 
 import (
-	"bufio"
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
-	"unsafe"
 
 	"github.com/valyala/fastjson"
-
-	"github.com/weir-limiter/weir/adapters/textfile"
 )
 
 const maxRememberedFields = 4096
@@ -27,6 +20,7 @@ type jsonFiller struct {
 	known  map[string]*jsonField
 	last   *jsonField
 	path   []byte
+	digits []byte // of the current line's numbers
 }
 
 // jsonField is a path that the file has shown.
@@ -40,51 +34,28 @@ func newJSONFiller(r *Reader) *jsonFiller {
 	return &jsonFiller{reader: r, known: map[string]*jsonField{}, last: new(jsonField)}
 }
 
-func (r *Reader) scanJSONLines(in *bufio.Reader) error {
-	r.file.Format = "JSON Lines"
-	return r.eachLine(in, newJSONFiller(r).fill)
+func (j *jsonFiller) parse(text string) (*fastjson.Value, error) {
+	j.digits = j.digits[:0]
+	return j.parser.Parse(text)
 }
 
-// scanJSONDocument reads an array of objects, or objects that span lines. Problems
-// are numbered by object.
-func (r *Reader) scanJSONDocument(in *bufio.Reader, linesAbove int) error {
-	r.file.Format = "JSON"
-	if err := textfile.DiscardLines(in, linesAbove); err != nil {
-		return err
+// fillRow fills the cells of a table's columns from an array.
+func (j *jsonFiller) fillRow(row string, columns [][]*cell) error {
+	value, _ := j.parse(row) // a fault leaves no values
+	values := value.GetArray()
+	if len(values) != len(columns) {
+		return fmt.Errorf("it has %d values and the table has %d columns", len(values), len(columns))
 	}
-	filler := newJSONFiller(r)
-	start, _ := in.Peek(in.Buffered())
-	isArray := bytes.HasPrefix(bytes.TrimSpace(start), []byte("["))
-	objects := json.NewDecoder(in)
-	if isArray {
-		_, _ = objects.Token() // the bracket seen above
-	}
-	var object json.RawMessage
-	for number := 1; objects.More(); number++ {
-		if err := objects.Decode(&object); err != nil {
-			return fmt.Errorf("object %d is not valid JSON: %w", number, err)
+	for i, cells := range columns {
+		if len(cells) > 0 {
+			j.fillCells(cells, values[i])
 		}
-		if err := r.takeFilled(number, object, filler.fill); err != nil {
-			return err
-		}
-	}
-	return checkEnd(objects, isArray)
-}
-
-func checkEnd(objects *json.Decoder, isArray bool) error {
-	if isArray {
-		if _, err := objects.Token(); err != nil {
-			return fmt.Errorf("the JSON array is not closed: %w", err)
-		}
-	}
-	if _, err := objects.Token(); !errors.Is(err, io.EOF) {
-		return errors.New("more follows the end of the JSON: give each document as a file of its own")
 	}
 	return nil
 }
 
-func (j *jsonFiller) fill(line []byte) error {
-	value, err := j.parser.ParseBytes(bytes.TrimSuffix(line, []byte(",")))
+func (j *jsonFiller) fill(line string) error {
+	value, err := j.parse(strings.TrimSuffix(line, ","))
 	if err != nil || value.Type() != fastjson.TypeObject {
 		return errNotObject // the parser's own message quotes the line, which may hold secrets
 	}
@@ -104,7 +75,7 @@ func (j *jsonFiller) visit(object *fastjson.Object, depth int) {
 		switch inner := value.GetObject(); {
 		case inner == nil:
 			if cells := j.field(path).cells; len(cells) > 0 {
-				fillFromJSON(cells, value)
+				j.fillCells(cells, value)
 			}
 		case string(path) == "properties":
 			j.visit(inner, 0)
@@ -139,13 +110,18 @@ func (j *jsonFiller) lookUp(path []byte) *jsonField {
 	return field
 }
 
-func fillFromJSON(cells []*cell, value *fastjson.Value) {
+func (j *jsonFiller) fillCells(cells []*cell, value *fastjson.Value) {
 	switch value.Type() {
-	case fastjson.TypeArray, fastjson.TypeNull:
+	case fastjson.TypeNull, fastjson.TypeObject:
+	case fastjson.TypeArray: // as Caddy logs a header
+		if items := value.GetArray(); len(items) == 1 {
+			j.fillCells(cells, items[0])
+		}
 	case fastjson.TypeString:
-		text := value.GetStringBytes() // the parser's, until its next object
-		fill(cells, unsafe.String(unsafe.SliceData(text), len(text)))
+		fill(cells, view(value.GetStringBytes())) // the parser's, until its next line
 	default:
-		fill(cells, value.String())
+		start := len(j.digits)
+		j.digits = value.MarshalTo(j.digits)
+		fill(cells, view(j.digits[start:]))
 	}
 }

@@ -1,5 +1,5 @@
-// Package trafficlog reads traffic logs (access logs, CSV, JSON Lines and API
-// Management's exports) into a compact list of requests in order of time.
+// Package trafficlog reads traffic logs (those of proxies and clouds, CSV
+// and JSON) into a compact list of requests in order of time.
 package trafficlog
 
 import (
@@ -105,6 +105,19 @@ func countPresent[T int16 | int64](column []T) (n int) {
 		}
 	}
 	return n
+}
+
+func (l *Log) truncate(rows int) {
+	l.times = l.times[:rows]
+	for i := range l.values {
+		l.values[i] = l.values[i][:rows]
+	}
+	for i := range l.amounts {
+		l.amounts[i] = l.amounts[i][:rows]
+	}
+	if l.statuses != nil {
+		l.statuses, l.latencies = l.statuses[:rows], l.latencies[:rows]
+	}
 }
 
 func (l *Log) row(i int) int {

@@ -17,7 +17,7 @@ var (
 // parseAmount reads a cost or a latency. Where the file's separator leaves the decimal mark
 // open, a number with two readings is an error.
 func parseAmount(text string, eitherMark bool) (float64, error) {
-	if n, err := strconv.ParseUint(text, 10, 64); err == nil {
+	if n, digits, rest := leadingDigits(text, 18); digits > 0 && rest == "" {
 		return float64(n), nil
 	}
 	withPoint, pointOK := parseDecimal(text)

@@ -7,8 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
-
-	"github.com/weir-limiter/weir/core/meter"
+	"time"
 )
 
 const maxProblems = 5
@@ -16,11 +15,12 @@ const maxProblems = 5
 // Options says what to keep of each line. Names ignore letter case.
 type Options struct {
 	Time       string            // the time column; by default, one with a usual name
+	TimeUnit   time.Duration     // of times that are plain numbers; by default, their size or their column's name must show it
 	DateOrder  DateOrder         // by default, the logs must show it
 	Attributes []string          // the columns to keep as text
 	Amounts    [][]string        // the sums of columns to keep as numbers
 	Outcomes   bool              // keep the status and the latency
-	Sources    map[string]string // the column for an attribute, "status" or "latency_ms" that has another name
+	Sources    map[string]string // the column for an attribute, "status" or "latency_" and one of Units, that has another name
 }
 
 // Reader gathers one or more files into a Log.
@@ -30,12 +30,16 @@ type Reader struct {
 	dates dateParser
 	open  openDates
 
-	times, statuses, latencies, marks []*cell
-	date                              *cell
-	attributes                        []attribute
-	amounts                           [][]*cell
-	amountNames                       [][]string
-	timeOption                        string
+	options Options
+	sources map[string]string
+
+	times, levels []*cell
+	date          *cell
+	attributes    []attribute
+	amounts       [][]*cell
+
+	layouts, named []*reading // the formats of plain text, and those that name their columns
+	plain          *reading   // for a line of no known format
 
 	file file
 	row  Request
@@ -46,11 +50,24 @@ type file struct {
 	File
 	time         *cell // nil until a line has a readable time
 	times        timeParser
-	apim         bool
 	eitherMark   bool // its separator does not tell a decimal point from a decimal comma
 	notUTF8      bool // and a note says so
 	firstProblem string
+	advice       string // for if it has no request
+
+	reading   *reading   // of the current line
+	formats   []*reading // that its requests have had
+	firstLine int        // with a request
+	mixed     bool       // its program also logs what is no request
+	looks     []look     // for each attribute
+
+	leftOut, firstLeftOut int
+	likeMessages          int  // lines that were taken for requests all the same
+	fractions, slow       bool // some latency was not a whole number; some was 100 or more
 }
+
+// look is whether an attribute has had a value, and one that is as expected.
+type look struct{ filled, fitted bool }
 
 // fatal is a fault that skipping its line would hide.
 type fatal struct{ error }
@@ -58,30 +75,24 @@ type fatal struct{ error }
 // NewReader returns a Reader with nothing read.
 func NewReader(o Options) *Reader {
 	r := &Reader{
-		log:         &Log{texts: newPool(), values: make([][]uint32, len(o.Attributes)), amounts: make([][]int64, len(o.Amounts))},
-		cells:       cells{exact: map[string]*cell{}, loosely: map[string]*cell{}},
-		dates:       dateParser{order: o.DateOrder},
-		row:         Request{Values: make([]string, len(o.Attributes)), Amounts: make([]int64, len(o.Amounts))},
-		amountNames: o.Amounts,
-		timeOption:  o.Time,
+		log:     &Log{texts: newPool(), values: make([][]uint32, len(o.Attributes)), amounts: make([][]int64, len(o.Amounts))},
+		cells:   cells{exact: map[string]*cell{}, loosely: map[string]*cell{}, listed: map[string]*cell{}},
+		dates:   dateParser{order: o.DateOrder},
+		row:     Request{Values: make([]string, len(o.Attributes)), Amounts: make([]int64, len(o.Amounts))},
+		options: o,
+		sources: map[string]string{},
 	}
-	r.marks, r.date = r.cells.wantLoosely(apimMarks...), r.cells.wantLoosely("date")[0]
+	r.levels, r.date = r.cells.wantLoosely("level", "severity"), r.cells.wantLoosely("date")[0]
 	if o.Time != "" {
 		r.times = r.cells.wantLoosely(loose(o.Time))
 	} else {
 		r.times = r.cells.wantLoosely(timeNames...)
 	}
-	sources := map[string]string{}
 	for name, column := range o.Sources {
-		sources[exact(name)] = column
+		r.sources[exact(name)] = exact(column)
 	}
 	for _, name := range o.Attributes {
-		name = exact(name)
-		a := attribute{name: name, own: r.cells.want(cmp.Or(sources[name], name))}
-		if sources[name] == "" {
-			a.apim = r.cells.wantLoosely(apimColumns[name]...)
-		}
-		r.attributes = append(r.attributes, a)
+		r.attributes = append(r.attributes, newAttribute(exact(name), cmp.Or(r.sources[exact(name)], exact(name))))
 	}
 	for _, columns := range o.Amounts {
 		var sum []*cell
@@ -90,32 +101,26 @@ func NewReader(o Options) *Reader {
 		}
 		r.amounts = append(r.amounts, sum)
 	}
-	if o.Outcomes {
-		r.wantOutcomes(sources["status"], sources["latency_ms"])
+	r.plain = r.newReading(new(format))
+	for _, f := range formats {
+		if f.layout != "" {
+			r.layouts = append(r.layouts, r.newReading(f))
+		} else {
+			r.named = append(r.named, r.newReading(f))
+		}
 	}
 	return r
 }
 
-func (r *Reader) wantOutcomes(status, latency string) {
-	r.statuses = r.cells.wantLoosely(statusNames...)
-	if status != "" {
-		r.statuses = []*cell{r.cells.want(status)}
-	}
-	for _, column := range latencyNames {
-		r.latencies = append(r.latencies, r.cells.wantLoosely(column.name)...)
-	}
-	if latency != "" {
-		r.latencies = []*cell{r.cells.want(latency)}
-	}
+func (r *Reader) newTimeParser() timeParser {
+	return timeParser{dates: &r.dates, given: r.options.TimeUnit}
 }
 
 // Read adds a file, whose format is told from its content. An empty one adds
 // nothing, as a log that was just rotated is.
 func (r *Reader) Read(name string, in io.Reader) error {
-	r.file = file{File: File{Name: name}, times: timeParser{dates: &r.dates}}
-	for _, cell := range r.cells.all {
-		cell.column = ""
-	}
+	r.file = file{File: File{Name: name}, times: r.newTimeParser(), looks: make([]look, len(r.attributes))}
+	r.cells.forget()
 	err := r.scan(in)
 	if err == nil {
 		err = r.closeFile()
@@ -129,20 +134,19 @@ func (r *Reader) Read(name string, in io.Reader) error {
 func (r *Reader) closeFile() error {
 	f := &r.file
 	if f.Requests == 0 {
-		if f.firstProblem != "" {
-			return fmt.Errorf("no line is readable as %s: %s", f.Format, f.firstProblem)
+		return r.closeEmptyFile()
+	}
+	r.describe()
+	if err := r.checkTimeUnit(); err != nil {
+		return err
+	}
+	for i, a := range r.attributes {
+		if look := f.looks[i]; look.filled && !look.fitted {
+			r.note("%s: no value of %s is %s. If another column holds that, give --attribute %s=COLUMN.", f.Name, quote(a.column), a.expected.what, a.name)
 		}
-		r.note("%s holds no requests.", f.Name)
-		return nil
 	}
-	if f.apim {
-		f.Format += ", API Management gateway log"
-	}
-	if f.times.smallUnit == meter.Day {
-		r.note("%s: the times were read as spreadsheet day numbers.", f.Name)
-	}
-	if r.log.times[r.log.Len()-1] < earliestClock {
-		r.note("%s: %s is not a clock time, and was read as time since the log began. If it is something else, name the time column with --time.", f.Name, quote(f.TimeColumn))
+	if column := r.sources["latency_ms"]; column != "" && f.fractions && !f.slow {
+		r.note("%s: %s was read as milliseconds, but its values are as small as seconds. If they are, give --attribute latency_s=%s.", f.Name, quote(column), column)
 	}
 	if !f.times.withSeconds {
 		r.note("%s: the times have no seconds, so each minute's requests arrive at once and refusals are overstated. "+
@@ -152,12 +156,44 @@ func (r *Reader) closeFile() error {
 	return nil
 }
 
+func (r *Reader) closeEmptyFile() error {
+	switch f := &r.file; {
+	case f.firstProblem != "" && f.advice != "":
+		return fmt.Errorf("no line is a request: %s", f.advice)
+	case f.firstProblem != "" && f.Format != "":
+		return fmt.Errorf("no line is readable as %s: %s", f.Format, f.firstProblem)
+	case f.firstProblem != "":
+		return fmt.Errorf("no access log was found: %s. %s", f.firstProblem, whatIsRead)
+	case f.leftOut > 0:
+		r.note("%s has only %s: %s.", f.Name, linesThatAre(f.leftOut, "no request"), cmp.Or(f.advice, "give the access log, which a proxy may have to be told to write"))
+	default:
+		r.note("%s holds no requests.", f.Name)
+	}
+	return nil
+}
+
+// checkTimeUnit refuses to guess where a wrong unit would stretch the log a thousandfold, and refuse nothing.
+func (r *Reader) checkTimeUnit() error {
+	f := &r.file
+	switch p := &f.times; {
+	case p.inDoubt():
+		return fmt.Errorf("%s is not a clock time, and its numbers run from %d to %d in a unit that it does not name: "+
+			"give --time-unit s, ms, us or ns, or name another column with --time", quote(f.TimeColumn), p.least, p.most)
+	case p.smallUnit == day:
+		r.note("%s: the times were read as spreadsheet day numbers.", f.Name)
+	case p.given == 0 && r.log.times[r.log.Len()-1] < earliestClock:
+		r.note("%s: %s is not a clock time, and was read as time since the log began, in units of %v. If it is something else, give --time or --time-unit.",
+			f.Name, quote(f.TimeColumn), cmp.Or(p.smallUnit, time.Second))
+	}
+	return nil
+}
+
 // Log ends the reading and puts the requests in order.
 func (r *Reader) Log() (*Log, error) {
 	if r.log.Len() == 0 {
 		return nil, errors.New("nothing to replay: " + strings.TrimSuffix(strings.Join(r.log.Notes, " "), "."))
 	}
-	for _, name := range slices.Concat(r.amountNames...) {
+	for _, name := range slices.Concat(r.options.Amounts...) {
 		if !r.cells.want(name).seen {
 			return nil, fmt.Errorf("the log has no column %s to take a cost from; name one of %s with --cost", quote(name), strings.Join(r.log.Columns, ", "))
 		}
@@ -171,14 +207,18 @@ func (r *Reader) Log() (*Log, error) {
 
 // offer tells the reader of a column in the current file, and returns the cells to fill from it.
 func (r *Reader) offer(column string) []*cell {
-	column = strings.TrimSpace(column)
-	if column != "" && len(r.log.Columns) < maxColumns && !slices.Contains(r.log.Columns, quote(column)) {
+	if column = strings.Clone(strings.TrimSpace(column)); column == "" {
+		return nil
+	}
+	if len(r.log.Columns) < maxColumns && !slices.Contains(r.log.Columns, quote(column)) {
 		r.log.Columns = append(r.log.Columns, quote(column))
 	}
 	cells := r.cells.matching(column)
 	for _, cell := range cells {
+		if cell.column == "" {
+			r.cells.offered = append(r.cells.offered, cell)
+		}
 		cell.column, cell.seen = column, true
-		r.file.apim = r.file.apim || slices.Contains(r.marks, cell)
 	}
 	return cells
 }

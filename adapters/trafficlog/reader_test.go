@@ -116,7 +116,7 @@ func TestWhatCannotBeReadIsAnErrorThatNamesTheCause(t *testing.T) {
 		"":                                      "log1 holds no requests",
 		"time,client,tokens\n":                  "log1 holds no requests",
 		"when,client\n1,a\n":                    `no time column among "when", "client": name it with --time`,
-		`{"records":[{"time":1}]}`:              `no time column among "records"`,
+		`{"entries":[{"time":1}]}`:              `no time column among "entries"`,
 		`{"when":1}`:                            `no time column among "when"`,
 		"time,client,tokens\nsoon,a,1\n":        `no line is readable as CSV: line 2: time "soon" is not a time`,
 		"time,client\n1,a\n":                    `no column "tokens" to take a cost from; name one of "time", "client" with --cost`,

@@ -1,6 +1,7 @@
 package trafficlog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/big"
@@ -15,12 +16,16 @@ const (
 	earliestClock = 7305 * meter.Day   // 1990-01-01
 	lastTime      = 84_006 * meter.Day // 2200-01-01
 
+	day = 24 * time.Hour
+
 	// Spreadsheets count days from 1899-12-30. These are 1970, 2000 and 2100.
 	serialEpoch, firstSerial, lastSerial = 25_569, 36_526, 73_051
 )
 
 var (
 	errNotTime = errors.New("is not a time (write it as 2026-03-15T10:00:00Z, or as Unix seconds)")
+
+	namedUnit = regexp.MustCompile(`(?i)(ms|millis|milliseconds)\W*$|[\W_](s|secs?|seconds|us|ns)\W*$`)
 
 	exponentNumber = regexp.MustCompile(`^\d[.,]?\d{0,20}[eE][+-]?\d{1,2}$`)
 	groupedNumber  = regexp.MustCompile(`^(\d{1,3}(?:[,.' \x{a0}\x{202f}]\d{3}){3,4})([.,]\d+|)$`) // a fifth group is the same instant as a fraction
@@ -31,8 +36,38 @@ var (
 type timeParser struct {
 	dates *dateParser
 
-	smallUnit   int64 // of a number too small to be a Unix time in milliseconds; the first one decides
-	withSeconds bool  // some time was spelled to the second or finer
+	given       time.Duration // the unit of every plain number
+	smallUnit   time.Duration // of a number too small to be a Unix time in milliseconds; the first one decides
+	named       bool          // the column's name gave that unit
+	withSeconds bool          // some time was spelled to the second or finer
+
+	// Of the numbers that are too small to be a clock's:
+	count, least, most int64
+	fractions          bool
+}
+
+func (p *timeParser) setNamedUnit(column string) {
+	switch found := namedUnit.FindStringSubmatch(column); {
+	case found == nil:
+	case found[1] != "":
+		p.smallUnit, p.named = time.Millisecond, true
+	default:
+		p.smallUnit, p.named = cmp.Or(Units[strings.ToLower(found[2])], time.Second), true
+	}
+}
+
+// inDoubt reports whether the unit was guessed, and a finer one would give a log of a likely length too.
+func (p *timeParser) inDoubt() bool {
+	switch span := p.most - p.least; {
+	case p.named:
+		return false
+	case p.smallUnit == day:
+		return span > 3650
+	case p.fractions: // which a finer unit than the second seldom has
+		return span > 7*86_400
+	default:
+		return span > 3600
+	}
 }
 
 // parse returns microseconds since the Unix epoch. If the date could be read
@@ -41,6 +76,8 @@ func (p *timeParser) parse(text string) (at, swapped int64, err error) {
 	whole, digits, rest := leadingDigits(text, 18)
 	billionths, rest := leadingFraction(rest)
 	switch {
+	case p.given != 0 && digits > 0 && rest == "":
+		at, p.withSeconds = scale(whole, billionths, p.given), true
 	case digits == 14 && rest == "" && text[0] == '2':
 		at, err = p.parseCompact(text)
 	case digits == 18 && len(rest) == 1 && isDigit(rest[0]):
@@ -65,6 +102,7 @@ func (p *timeParser) parse(text string) (at, swapped int64, err error) {
 func (p *timeParser) fromNumber(whole, billionths int64) (int64, error) {
 	p.withSeconds = true
 	switch {
+	case p.named && p.smallUnit < time.Millisecond && whole < 1e14:
 	case whole >= 1e17:
 		return whole / 1000, nil
 	case whole >= 1e14:
@@ -72,20 +110,35 @@ func (p *timeParser) fromNumber(whole, billionths int64) (int64, error) {
 	case whole >= 1e11:
 		return whole*meter.Millisecond + billionths/1e6, nil
 	}
+	if whole < earliestClock/meter.Second {
+		if p.count++; p.count == 1 {
+			p.least = whole
+		}
+		p.least, p.most, p.fractions = min(p.least, whole), max(p.most, whole), p.fractions || billionths > 0
+	}
 	isSerial := firstSerial <= whole && whole < lastSerial
 	if p.smallUnit == 0 {
-		if p.smallUnit = meter.Second; isSerial {
-			p.smallUnit = meter.Day
+		if p.smallUnit = time.Second; isSerial {
+			p.smallUnit = day
 		}
 	}
 	switch {
-	case p.smallUnit != meter.Day:
-		return whole*p.smallUnit + billionths*p.smallUnit/1e9, nil
+	case p.smallUnit != day:
+		return scale(whole, billionths, p.smallUnit), nil
 	case !isSerial:
 		return 0, errors.New("is not a spreadsheet day number, as the first time was")
 	}
 	milliseconds := (billionths*86_400 + 5e5) / 1e6
 	return (whole-serialEpoch)*meter.Day + milliseconds*meter.Millisecond, nil
+}
+
+// scale returns microseconds, or lastTime if they would be more.
+func scale(whole, billionths int64, unit time.Duration) int64 {
+	if unit < time.Microsecond {
+		return whole / 1000
+	}
+	each := unit.Microseconds()
+	return min(whole, lastTime/each)*each + billionths*each/1e9
 }
 
 func (p *timeParser) parseExponent(text string) (at, swapped int64, err error) {

@@ -21,17 +21,18 @@ import (
 type replayCommand struct {
 	Rules    []string `required:"" sep:"none" placeholder:"FILE" help:"A rule file. Repeat the flag to compare several."`
 	Accounts []string `sep:"none" placeholder:"[ATTRIBUTE=]FILE" help:"Accounts, as weir accounts export writes them. Name the attribute if the rules list several."`
-	Logs     []string `arg:"" optional:"" name:"log" help:"Access logs, CSV or JSON Lines, plain or gzipped. None, or -, is standard input."`
+	Logs     []string `arg:"" optional:"" name:"log" help:"Access logs, CSV or JSON, plain or gzipped, or folders of them. None, or -, is standard input."`
 
 	Time      string            `group:"Reading the log" placeholder:"COLUMN" help:"The time column, if it has no usual name."`
+	TimeUnit  *string           `group:"Reading the log" placeholder:"s|ms|us|ns" enum:"s,ms,us,ns" help:"The unit of times that are plain numbers, if the log does not show it."`
 	DateOrder *string           `group:"Reading the log" placeholder:"dmy|mdy" enum:"dmy,mdy" help:"How to read a date such as 03/05/2026, if the log does not show it."`
-	Cost      []string          `group:"Reading the log" sep:"none" placeholder:"[UNIT=]COLUMN[+COLUMN]" help:"What a request costs. With UNIT=, only rules of that unit are charged it."`
-	Attribute map[string]string `group:"Reading the log" mapsep:"none" placeholder:"NAME=COLUMN" help:"Take an attribute, status or latency_ms from a column of another name."`
+	Cost      []string          `group:"Reading the log" sep:"none" placeholder:"[UNIT=]COLUMN[+COLUMN]" help:"What a request costs, rounded up. With UNIT=, only rules of that unit are charged it; repeat the flag for other units."`
+	Attribute map[string]string `group:"Reading the log" mapsep:"none" placeholder:"NAME=COLUMN" help:"Take an attribute or the status from a column of another name. For the latency, NAME is latency_s, latency_ms, latency_us or latency_ns."`
 
-	Suggest    string       `group:"Output" xor:"suggest" placeholder:"RULE" help:"Find the smallest limits for this rule that refuse at most --max-refused."`
+	Suggest    string       `group:"Output" xor:"suggest" placeholder:"RULE" help:"Find the smallest limits for this rule that refuse at most --max-refused, by replaying the whole file some tens of times. The rate keeps the rule's period, and a token bucket gets up to three choices."`
 	MaxRefused replay.Share `group:"Output" default:"0.1%" help:"The share of its requests that a suggested limit may refuse."`
 	JSON       bool         `group:"Output" xor:"format" help:"Print the counts as JSON, one object for each rule file."`
-	Decisions  bool         `group:"Output" xor:"format,suggest" help:"Print each check's JSON answer, one a line, in order of time."`
+	Decisions  bool         `group:"Output" xor:"format,suggest" help:"Print each check's JSON answer, one a line, in order of time and without tickets. Takes one rule file."`
 	HTML       string       `group:"Output" placeholder:"FILE.html" help:"Also write one self-contained page with traffic and refusals over time."`
 }
 
@@ -72,6 +73,9 @@ func (c *replayCommand) options(out *bufio.Writer) *replay.Options {
 	}
 	if len(o.Logs) == 0 {
 		o.Logs = []string{"-"}
+	}
+	if c.TimeUnit != nil {
+		o.TimeUnit = trafficlog.Units[*c.TimeUnit]
 	}
 	if c.DateOrder != nil {
 		o.DateOrder = trafficlog.DateOrder(*c.DateOrder)

@@ -52,12 +52,12 @@ func TestTheManualsCommandsPrintWhatItShows(t *testing.T) {
 	s := newSample(t)
 	manual, err := os.ReadFile(filepath.Join(rig.Root(t), "docs/guides/replay.md"))
 	rig.Must(s, err)
-	examples := regexp.MustCompile("(?s)```console\n\\$ weir ([^\n]*)\n(?:\\.\\.\\.\n)?(.*?)```").FindAllStringSubmatch(string(manual), -1)
+	examples := regexp.MustCompile("(?s)```console\n\\$ weir ([^\n]*)\n(?:\\.\\.\\.\n)?(.*?)(?:\\.\\.\\.\n)?```").FindAllStringSubmatch(string(manual), -1)
 	if len(examples) < 3 {
 		t.Fatalf("found %d examples", len(examples))
 	}
 	for _, example := range examples {
-		if stdout, stderr, err := s.weir(example[1], ""); err != nil || stderr != "" || !strings.HasSuffix(stdout, example[2]) {
+		if stdout, stderr, err := s.weir(example[1], ""); err != nil || stderr != "" || !strings.Contains(stdout, example[2]) {
 			t.Errorf("weir %s: %v\n%s%s", example[1], err, stdout, stderr)
 		}
 	}
@@ -109,6 +109,18 @@ func TestAFileAndGzippedStandardInputAreMerged(t *testing.T) {
 	}
 }
 
+func TestTheUnitOfTimesIsAskedForAndThenUsed(t *testing.T) {
+	s := newSample(t)
+	s.write("rules.yaml", "rules: [{name: all, algorithm: sliding_log, rate: 1/s}]")
+	const trace = "timestamp\n0\n500\n3540000\n"
+	if _, stderr, err := s.weir("replay --rules rules.yaml", trace); err == nil || !strings.Contains(stderr, "--time-unit") {
+		t.Errorf("error %v: %s", err, stderr)
+	}
+	if stdout, _, err := s.weir("replay --rules rules.yaml --time-unit ms", trace); err != nil || !strings.Contains(stdout, "00:59:00") || !strings.Contains(stdout, "33.33%") {
+		t.Errorf("error %v: %s", err, stdout)
+	}
+}
+
 func TestDecisionsAreTheServicesOwnAnswers(t *testing.T) {
 	s := newSample(t)
 	s.write("rules.yaml", "rules: [{name: closed, match: {client: a}, rate: 0/s}, {name: trial, match: {client: b}, rate: 0/s, mode: shadow}, {name: bots, match: {client: c}, action: block}]")
@@ -144,6 +156,7 @@ func TestMistakesFailWithTheirCauseAndHarmNothing(t *testing.T) {
 		"--rules shadow.yaml --decisions -":     "one rule file",
 		"--suggest orders --max-refused 5 -":    "such as 0.1%",
 		"--attribute client=session access.log": `keyed on "client"`,
+		"--time-unit days access.log":           "ms",
 		"--date-order ymd access.log":           "dmy",
 	} {
 		if stdout, stderr, err := s.weir("replay --rules guess.yaml "+args, ""); err == nil || strings.Contains(stdout, "REFUSED") || !strings.Contains(stderr, want) {

@@ -12,8 +12,8 @@ import (
 
 // Format spells one request as a line.
 type Format struct {
-	Header string
-	Line   func(w io.Writer, r Request)
+	Header, Between, Footer string
+	Line                    func(w io.Writer, r Request)
 }
 
 // Request is one made-up request.
@@ -27,13 +27,13 @@ var Formats = map[string]Format{
 	"access": {Line: func(w io.Writer, r Request) {
 		fmt.Fprintf(w, "%s - - [%s] \"%s %s HTTP/1.1\" 200 512 \"-\" \"-\"\n", r.Client, r.At.Format("02/Jan/2006:15:04:05 -0700"), r.Method, r.URL)
 	}},
-	"csv": {"time,client,method,path,status\n", func(w io.Writer, r Request) {
+	"csv": {Header: "time,client,method,path,status\n", Line: func(w io.Writer, r Request) {
 		fmt.Fprintf(w, "%s,%s,%s,%s,200\n", r.At.Format(time.RFC3339Nano), r.Client, r.Method, r.URL)
 	}},
 	"jsonl": {Line: func(w io.Writer, r Request) {
 		fmt.Fprintf(w, `{"time":%q,"client":%q,"method":%q,"path":%q,"status":200}`+"\n", r.At.Format(time.RFC3339Nano), r.Client, r.Method, r.URL)
 	}},
-	"apim-csv":   {apimHeader, apimRow},
+	"apim-csv":   {Header: apimHeader, Line: apimRow},
 	"apim-jsonl": {Line: apimRecord},
 }
 
@@ -47,6 +47,9 @@ func Write(out io.Writer, format Format, lines, visitors int) error {
 	burst := func(count int, gap time.Duration, client, method, folder string) {
 		for i := 0; i < count && lines > 0; i, lines = i+1, lines-1 {
 			format.Line(w, Request{now.Add(time.Duration(i) * gap), client, method, fmt.Sprint(folder, random.IntN(100*visitors))})
+			if lines > 1 {
+				fmt.Fprint(w, format.Between)
+			}
 		}
 	}
 	for visit := 1; lines > 0; visit++ {
@@ -62,5 +65,6 @@ func Write(out io.Writer, format Format, lines, visitors int) error {
 			burst(1+random.IntN(1+random.IntN(9)), 150*time.Millisecond, address, "GET", "/product/")
 		}
 	}
+	fmt.Fprint(w, format.Footer)
 	return w.Flush()
 }
