@@ -2,14 +2,20 @@ package rulefile
 
 import (
 	"os"
+	"path/filepath"
 	"regexp"
 	"testing"
 )
 
 func TestTheManualsExamplesAreValid(t *testing.T) {
-	page, err := os.ReadFile("../../docs/reference/rules.md")
-	must(t, err)
-	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1)
+	pages, _ := filepath.Glob("../../docs/*/*.md")
+	ruleSet := regexp.MustCompile("```yaml\n((?:[^`]*\n)?rules:[^`]*)```")
+	var examples [][][]byte
+	for _, name := range append(pages, "../../README.md") {
+		page, err := os.ReadFile(name)
+		must(t, err)
+		examples = append(examples, ruleSet.FindAllSubmatch(page, -1)...)
+	}
 	if len(examples) == 0 {
 		t.Fatal("no examples found")
 	}

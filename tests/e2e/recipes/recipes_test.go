@@ -87,16 +87,22 @@ func (r recipe) drain(n int, burst, perSecond float64, check func(i int) string)
 	}
 }
 
-func TestTheManualShowsEachFile(t *testing.T) {
-	page, err := os.ReadFile(filepath.Join(rig.Root(t), "docs/guides/recipes.md"))
+func TestTheManualLinksToEachFileAndShowsNoOther(t *testing.T) {
+	page := rig.Page(t, "guides/recipes.md")
 	files, _ := filepath.Glob(filepath.Join(rig.Root(t), "infra/rules/*.*"))
-	if err != nil || len(files) == 0 {
-		t.Fatal(files, err)
+	if len(files) == 0 {
+		t.Fatal("found no files")
 	}
 	for _, file := range files {
-		if text, err := os.ReadFile(file); err != nil || !strings.Contains(string(page), "```"+filepath.Ext(file)[1:]+"\n"+string(text)+"```") {
-			t.Errorf("docs/guides/recipes.md does not show %s as it is (%v)", file, err)
+		text, err := os.ReadFile(file)
+		rig.Must(t, err)
+		if !strings.Contains(page, "/infra/rules/"+filepath.Base(file)+")") {
+			t.Errorf("docs/guides/recipes.md does not link to %s", file)
 		}
+		page = strings.Replace(page, "```yaml\n"+string(text)+"```", "", 1)
+	}
+	if _, rules, found := strings.Cut(page, "```yaml\n"); found {
+		t.Errorf("docs/guides/recipes.md shows rules that are in no file: %.200s", rules)
 	}
 }
 
