@@ -26,6 +26,13 @@ var (
 	timeouts = regexp.MustCompile(`(_timeout) \d+m?s`)
 )
 
+// inABrowser stands in for the reader's eyes: the dashboard loads, and its figures name Acme.
+var inABrowser = map[string]string{"Look at the dashboard": `
+curl -sf 127.0.0.1:8080/ui/ | grep -c '<title>'
+#> 1
+until [[ $(curl -s -H "X-Weir-Key: $WEIR_ADMIN_KEY" 127.0.0.1:8080/v1/admin/stats) == *refused_keys*acme.example* ]]; do sleep 0.2; done
+`}
+
 func TestFromAClone(t *testing.T) {
 	dir := t.TempDir()
 	rig.Run(t, dir, nil, "git", "clone", "file://"+rig.Repository(t, "v0.9.8"), ".")
@@ -61,7 +68,7 @@ func follow(t *testing.T, dir, install string) {
 	script := install + `cmp infra/gateways/caddy/Caddyfile "$SHIPPED" && cp "$PATIENT" infra/gateways/caddy/Caddyfile || exit` + "\n"
 	for _, heading := range headings.FindAllStringSubmatch(rig.Page(t, page), -1) {
 		if heading[1] != installing {
-			script += strings.Join(rig.CodeBlocks(t, page, heading[1], "sh"), "")
+			script += strings.Join(rig.CodeBlocks(t, page, heading[1], "sh"), "") + inABrowser[heading[1]]
 		}
 	}
 	path, scratch := os.Getenv("PATH"), t.TempDir()
