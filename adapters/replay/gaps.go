@@ -29,8 +29,9 @@ func (in *input) check(files []ruleFile) error {
 			in.accounts[i].Attribute, strings.Join(in.log.Columns, ", "))
 	}
 	for _, file := range files {
+		hasDomain := in.noteDescriptors(file.set)
 		for _, rule := range activeRules(file.set) {
-			if err := in.checkAttributes(rule, absent); err != nil {
+			if err := in.checkAttributes(rule, absent, hasDomain); err != nil {
 				return fmt.Errorf("%s: %w", file.path, err)
 			}
 			in.checkOutcomes(rule)
@@ -50,13 +51,13 @@ func (in *input) checkUnits(files []ruleFile) {
 	}
 }
 
-func (in *input) checkAttributes(rule *rules.Rule, absent map[string]bool) error {
+func (in *input) checkAttributes(rule *rules.Rule, absent map[string]bool, hasDomain bool) error {
 	read, params := rule.Attributes()
 	for _, name := range read {
 		switch {
 		case !absent[name] && slices.Contains(params, name):
 			in.note("Rule %s takes %q from the log's column, not from {%[2]s} in its path. If the gateway does not send that attribute, rename the parameter.", rule.Name, name)
-		case !absent[name] || slices.Contains(params, name):
+		case !absent[name] || slices.Contains(params, name) || name == "domain" && hasDomain && rule.Descriptor != nil:
 		case slices.Contains(rule.Key, name) || slices.Contains(rule.Fair, name):
 			return fmt.Errorf("rule %s is keyed on %q, which no request in the log has; if one of %s holds it, give --attribute %[2]s=COLUMN",
 				rule.Name, name, strings.Join(in.log.Columns, ", "))

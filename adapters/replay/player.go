@@ -25,6 +25,7 @@ type player struct {
 	engine  *limiter.Engine
 	now     int64
 	pending events
+	envoy   envoy
 
 	untold []*call // in the log's order
 	spare  *call
@@ -32,7 +33,7 @@ type player struct {
 }
 
 func newPlayer(in *input, set *rules.Set) *player {
-	p := &player{in: in, slots: slots{map[store.Key][]*call{}, map[store.Key]int64{}}}
+	p := &player{in: in, envoy: envoyFor(set), slots: slots{map[store.Key][]*call{}, map[store.Key]int64{}}}
 	o := limiter.Options{
 		Store: unmarked{memory.New(unlimitedKeys)}, Rules: limiter.Fixed(set), Accounts: in.accountsUnder(set), Clock: func() int64 { return p.now },
 	}
@@ -150,6 +151,7 @@ func (p *player) describe(check *limiter.Request, values []string, amounts []int
 			check.Units = append(check.Units, limiter.UnitCost{Unit: c.unit, Amount: *amount})
 		}
 	}
+	p.envoy.describe(check)
 }
 
 func (p *player) runUntil(now int64) error {

@@ -54,6 +54,7 @@ type Decision struct {
 	billed   []Billed
 	unbilled *Unbilled // what it owes if it is admitted, once its account can be read
 	gated    bool      // some limit is
+	amounts  []amount  // of an Envoy call
 }
 
 // Limit is where one rule stands for this request.
@@ -74,6 +75,7 @@ type Limit struct {
 	TooLarge  bool      // the cost is more than an adaptive limit holds at its present rate
 	Key       store.Key // of its counter
 	Match     int       // its place in the decision's Matches
+	Spared    uint64    // if it is exceeded, a bit for each descriptor that came early enough to fit
 
 	Credits []meter.Credit // that can be spent, soonest to expire first; a check leaves them out
 
@@ -101,7 +103,7 @@ func (d *Decision) reset(began int64, set *rules.Set, peek bool) {
 	d.Degraded, d.Waited, d.Delay, d.Ticket = false, 0, 0, ""
 	d.Began, d.Peek, d.Set, d.gated, d.unbilled = began, peek, set, false, nil
 	d.group.Charges, d.group.Began, d.group.Peek = d.group.Charges[:0], began, peek
-	d.groups[0] = &d.group
+	d.groups[0], d.amounts = &d.group, d.amounts[:0]
 }
 
 func (d *Decision) refuse(reason Reason, rule *rules.Rule, retryAfter time.Duration) {

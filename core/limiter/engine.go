@@ -123,6 +123,9 @@ func (e *Engine) Check(ctx context.Context, r *Request, d *Decision) {
 	if e.decide(ctx, r, d); d.gated && !e.awaitSlot(ctx, r, d) {
 		e.countStrikes(ctx, d)
 	}
+	if len(d.amounts) > 0 {
+		e.settleAmounts(ctx, r, d)
+	}
 	e.conclude(ctx, r, d)
 }
 
@@ -133,7 +136,9 @@ func (e *Engine) decide(ctx context.Context, r *Request, d *Decision) {
 	if e.plan(r, d, set, now, true); len(d.Matches.Unread) > 0 {
 		e.readAccounts([]*Decision{d}, now, func(int) { e.plan(r, d, set, now, true) })
 	}
-	e.setAside(r, d)
+	if e.setAside(r, d); r.OwnersOf != nil {
+		d.planAmounts(r)
+	}
 	if d.Degraded = provisional; len(d.group.Charges) > 0 {
 		e.options.Store.Apply(ctx, d.groups[:])
 		e.alignTurns(ctx, d)

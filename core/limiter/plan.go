@@ -15,9 +15,12 @@ import (
 func (e *Engine) plan(r *Request, d *Decision, set *rules.Set, now int64, mayQueue bool) {
 	d.reset(now, set, r.Peek)
 	d.Request, d.Matches.Accounts = r, e.options.Accounts
-	if len(r.Views) > 0 {
+	switch {
+	case len(r.Descriptors) > 0:
+		set.MatchDescriptors(&d.Matches, r.Descriptors, r.Attributes, r.Views, now)
+	case len(r.Views) > 0:
 		set.MatchViews(&d.Matches, r.Views, now)
-	} else {
+	default:
 		set.Match(&d.Matches, r.Attributes, now)
 	}
 	for i := range d.Matches.List {
@@ -26,7 +29,7 @@ func (e *Engine) plan(r *Request, d *Decision, set *rules.Set, now int64, mayQue
 		case rule.Action == rules.Block:
 			d.refuse(Blocked, rule, 0)
 			return
-		case d.Rule == nil:
+		case d.Rule == nil && rule.ExemptsRequest():
 			d.Rule = rule
 		}
 	}
@@ -55,7 +58,9 @@ func (e *Engine) addCharge(r *Request, d *Decision, match int, mayQueue bool) {
 	}
 	c := meter.Charge{Limit: limit, Shadow: rule.Mode == rules.Shadow}
 	var given bool
-	if c.Cost, given = r.of(rule.Unit); r.CostOf != nil && rule.Unit == "" {
+	if c.Cost, given = r.of(rule.Unit); rule.Descriptor != nil && m.Views != 0 && rule.Unit == "" {
+		c.Cost = r.hitsOf(m.Views)
+	} else if r.CostOf != nil && rule.Unit == "" {
 		c.Cost = min(max(r.CostOf(m), 0), meter.MaxSpent)
 	} else if !given && rule.Unit == "" {
 		c.Cost = 1

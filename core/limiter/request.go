@@ -32,6 +32,11 @@ type Request struct {
 	Views [][]rules.Attribute
 	// CostOf, if set, replaces Cost for a request that spends unlike amounts on its counters.
 	CostOf func(*rules.Match) int64
+	// Descriptors are what the rules that have one see of a request from Envoy.
+	Descriptors []rules.Descriptor
+	// OwnersOf, if set, gives a bit for each of the Descriptors that a counter belongs to. Their refunds are then given,
+	// and their late amounts charged.
+	OwnersOf func(*rules.Match) uint64
 
 	// Of the engine's copy of a request that waits for a slot.
 	waited   time.Duration

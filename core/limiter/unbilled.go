@@ -110,7 +110,7 @@ func (e *Engine) setAside(r *Request, d *Decision) {
 	if len(views) == 0 {
 		views = [][]rules.Attribute{r.Attributes}
 	}
-	b := d.Set.Billable(views, r.Record)
+	b := d.Set.Billable(views, r.Descriptors, r.Record)
 	if len(b.Rules) == 0 {
 		return
 	}
@@ -124,7 +124,8 @@ func (e *Engine) setAside(r *Request, d *Decision) {
 	}
 	// A check on a plain quota is better counted by a guess than refused.
 	needed := func(rule *rules.Rule) bool { return rule.Mode != rules.Shadow && (rule.Bills() || r.Record) }
-	if !b.Secret && r.CostOf == nil && e.unbilled.hasRoom(u, e.options.MaxUnbilled) {
+	described := slices.ContainsFunc(b.Rules, func(rule *rules.Rule) bool { return rule.Descriptor != nil }) // a sum keeps no descriptors
+	if !b.Secret && !described && r.CostOf == nil && e.unbilled.hasRoom(u, e.options.MaxUnbilled) {
 		d.unbilled = u
 	} else if i := slices.IndexFunc(b.Rules, needed); i >= 0 {
 		d.Limits, d.group.Charges, d.gated = d.Limits[:0], d.group.Charges[:0], false

@@ -105,7 +105,7 @@ func (e *Engine) planLate(set *rules.Set, u *Unbilled, found *accountsRead) *Dec
 	set.MatchViews(&d.Matches, r.Views, u.At)
 	// An exemption that no account has a say in was judged at the time, on all the attributes.
 	exempts := func(m rules.Match) bool {
-		return m.Rule.Action == rules.Exempt && m.Rule.Mode != rules.Shadow && m.Rule.DependsOnAccount()
+		return m.Rule.ExemptsRequest() && m.Rule.DependsOnAccount()
 	}
 	if d.Matches.Unsure || slices.ContainsFunc(d.Matches.List, exempts) {
 		return d

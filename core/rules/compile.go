@@ -10,6 +10,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/weir-limiter/weir/core/release"
 )
 
 // MaxRules is the most rules that a set may hold.
@@ -20,6 +22,7 @@ const (
 	maxAttributes    = 64 // in one key or one match: a check carries no more
 	maxFaults        = 1000
 	maxAttributeName = 128
+	maxRouteName     = 1024
 )
 
 var (
@@ -70,6 +73,7 @@ func (c *compiler) file(f *Field) {
 	default:
 		c.rules(rules.Value.Items)
 		c.checkFormerNames()
+		c.readReplaces()
 	}
 	if c.accounts(o["accounts"]); len(c.faults) == 0 {
 		c.checkSet(o)
@@ -89,6 +93,7 @@ func (c *compiler) rules(items []*Node) {
 		c.readRule(r, item)
 		c.set.Rules, c.set.byName[r.Name] = append(c.set.Rules, r), r
 	}
+	c.asSent = false
 }
 
 // nameIn returns a rule's name if it has a valid one, for its faults to go by.
@@ -160,7 +165,9 @@ func (c *compiler) attributeNames(items []*Field, most int) []string {
 			c.wrong(item, "is given twice", "keep one: attribute names ignore letter case")
 			name = ""
 		}
-		c.checkName(item, name)
+		if c.checkName(item, name); isRouteName(name) && c.set != nil && !c.asSent {
+			c.set.uses("an attribute named after a route", release.Third)
+		}
 		seen[name] = true
 		names = append(names, name)
 	}
@@ -168,13 +175,19 @@ func (c *compiler) attributeNames(items []*Field, most int) []string {
 }
 
 func parseAttributeName(text string) (string, error) {
-	if text == "" || len(text) > maxAttributeName || strings.ContainsAny(text, ",{}[]*") || strings.ContainsFunc(text, unicode.IsControl) {
+	unusual := len(text) > maxAttributeName || strings.Contains(text, "*")
+	if text == "" || unusual && !isRouteName(text) || strings.ContainsAny(text, ",{}[]") || strings.ContainsFunc(text, unicode.IsControl) {
 		return "", errors.New("is not a usable name")
 	}
 	if inCurlyQuotes(text) {
 		return "", errors.New("is in curly quotes, which would be part of the name")
 	}
 	return folded(text), nil
+}
+
+// isRouteName finds a name that only its slashes excuse: Envoy Gateway names a key after a route and its host.
+func isRouteName(text string) bool {
+	return strings.Count(text, "/") > 1 && len(text) <= maxRouteName && (len(text) > maxAttributeName || strings.Contains(text, "*"))
 }
 
 // inCurlyQuotes finds text that a word processor or a chat has quoted, and YAML takes for unquoted.
@@ -186,18 +199,30 @@ func inCurlyQuotes(text string) bool {
 
 // slot returns an attribute's slot, and gives it one if it has none.
 func (c *compiler) slot(name string) slot {
-	if at, known := c.set.slots.byName[name]; known || name == "" { // "" stands for a faulty name
-		return at
+	if name == "" { // a faulty one
+		return 0
 	}
-	return c.set.slots.add(name, c.set.formOf(name))
+	at, known := c.set.slots.byName[name]
+	if !known {
+		at = c.set.slots.add(name, c.set.formOf(name))
+	}
+	if f := c.formOf(name); f != c.set.slots.forms[at] {
+		return c.set.slots.twin(at, f)
+	}
+	return at
 }
 
 func (s *Set) buildIndexes() {
 	var rules []entry
+	byKeys := map[string][]entry{}
 	for i, r := range s.Rules {
 		if r.Mode != Off && r != s.accounts.rule {
 			known := slices.DeleteFunc(slices.Clone(r.match.all), func(c *condition) bool { return c.segment == severalSegments })
-			rules = append(rules, entry{id: int32(i), unused: known})
+			if e, keys := (entry{id: int32(i), unused: known}), string(appendKeys(nil, r.Descriptor)); keys == "" {
+				rules = append(rules, e)
+			} else {
+				byKeys[keys] = append(byKeys[keys], e)
+			}
 		}
 		overrides := make([]entry, len(r.Overrides))
 		for j, o := range r.Overrides {
@@ -206,4 +231,7 @@ func (s *Set) buildIndexes() {
 		r.overrides = newIndex(overrides)
 	}
 	s.index = newIndex(rules)
+	for keys, entries := range byKeys {
+		s.byKeys = with(s.byKeys, keys, newIndex(entries))
+	}
 }

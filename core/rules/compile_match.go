@@ -45,7 +45,7 @@ func (c *compiler) conditions(d *draft, f *Field, givesParams bool) conditions {
 			}
 		}
 		cs.all = append(cs.all, newCondition(source{at, segment}, patterns))
-		cs.readsPath = cs.readsPath || field.Name == "path" || isParam
+		cs.readsPath = cs.readsPath || c.formOf(field.Name) == pathForm || isParam
 	}
 	return cs
 }
@@ -134,7 +134,7 @@ func (c *compiler) patterns(f *Field, isParam bool) []pattern {
 
 func (c *compiler) pattern(attribute, text string) ([]pattern, *Fault) {
 	literal, open := strings.CutSuffix(text, "*")
-	form := c.set.formOf(attribute)
+	form := c.formOf(attribute)
 	switch {
 	case text == "*":
 		return []pattern{{parts: []string{""}, open: true}}, nil
@@ -190,13 +190,13 @@ func (c *compiler) networkInText(attribute, text string) ([]pattern, *Fault) {
 		c.set.uses(c.set.rereadField, release.Second)
 	}
 	found, fault := networkPattern(text)
-	if fault != nil && attribute == "client" {
+	if fault != nil && attribute == "client" && !c.asSent {
 		return nil, fault
 	}
 	for i := range found {
 		found[i].network = inText
 	}
-	return append(found, pattern{parts: []string{new(scratch).normalise(c.set.formOf(attribute), text).compared}}), nil
+	return append(found, pattern{parts: []string{new(scratch).normalise(c.formOf(attribute), text).compared}}), nil
 }
 
 func networkPattern(text string) ([]pattern, *Fault) {

@@ -16,7 +16,7 @@ var (
 		"queue", "reserve", "adaptive", "ban", "lease", "refund_on", "charge_on", "reset_on", "on_store_failure", "fallback_factor", "usage",
 		"fair",
 	}
-	ruleFields = slices.Concat([]string{"name", "match", "unless", "action", "mode", "response", "hidden"}, limitFields)
+	ruleFields = slices.Concat([]string{"name", "match", "unless", "action", "mode", "response", "hidden"}, limitFields, []string{"descriptor", "replaces"})
 
 	// onlyFor lists the fields that not every algorithm has a use for.
 	onlyFor = []struct {
@@ -54,6 +54,7 @@ func (c *compiler) readRule(r *Rule, node *Node) {
 	d := &draft{Rule: r, fields: o}
 	r.Action = choice(c, o["action"], Limit, Block, Exempt)
 	r.Mode = choice(c, o["mode"], Enforce, Shadow, Meter, Off)
+	c.descriptor(d)
 	r.match = c.conditions(d, o["match"], true)
 	c.coverHead(&r.match)
 	r.unless = c.unless(d)

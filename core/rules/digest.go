@@ -31,7 +31,8 @@ func digestPattern(text string) ([]pattern, *Fault) {
 // of a secret attribute, or of a path that holds one. It returns nil for any other, such as a prefix or a network.
 func (s *Set) Conceal(rule, attribute, text string) []string {
 	attribute = folded(attribute)
-	form := s.formOf(attribute)
+	r := s.Rule(rule)
+	form := s.formIn(r != nil && r.Descriptor != nil, attribute)
 	secret := s.IsSecret(attribute) || s.inSecretPath(attribute, text) || attribute == "client" && s.IsSecret("ip") && isAddress(text)
 	if !secret || strings.HasPrefix(text, DigestPrefix) || strings.Contains(text, "*") || form == pathForm && strings.Contains(text, "{") {
 		return nil
@@ -45,7 +46,7 @@ func (s *Set) Conceal(rule, attribute, text string) []string {
 		}
 	}
 	spellings := []string{text}
-	if r := s.Rule(rule); r != nil {
+	if r != nil {
 		if _, params := r.Attributes(); slices.Contains(params, attribute) {
 			spellings = append(spellings, folded(text)) // a path gives its params in lower case
 		}

@@ -12,7 +12,7 @@ type Match struct {
 	Rule  *Rule
 	Tier  *Tier        // nil for block and exempt
 	Limit *meter.Limit // nil for block and exempt
-	Views uint64       // set by MatchViews: bit i says that view i led to this counter
+	Views uint64       // set by MatchViews and MatchDescriptors: bit i says that view or descriptor i led to this counter
 
 	key int // where its key's values start in Matches.keys
 }
@@ -98,6 +98,11 @@ func (m *Matches) put(at slot, raw string) {
 		m.values[at] = value{raw, raw}
 	} else {
 		m.values[at] = m.normalise(f, raw)
+		if twins := m.set.slots.asSent; twins != nil {
+			if twin, has := twins[at]; has {
+				m.put(twin, raw)
+			}
+		}
 	}
 }
 

@@ -23,12 +23,15 @@ type Kept struct {
 
 // Billable finds the billed rules that could apply to a request. An account can give any rule a
 // limit, so all of them depend on it.
-func (s *Set) Billable(views [][]Attribute, record bool) (b Billable) {
+func (s *Set) Billable(views [][]Attribute, descriptors []Descriptor, record bool) (b Billable) {
 	m := new(Matches)
 	var read []string
 	for _, r := range s.Rules {
 		billed := r.Bills() || r.mayHoldCredit(record)
 		if !billed && (r.Action != Exempt || !r.DependsOnAccount()) || r.Mode == Off {
+			continue
+		}
+		if r.Descriptor != nil && !slices.ContainsFunc(descriptors, func(d Descriptor) bool { return slices.Equal(d.Keys, r.Descriptor) }) {
 			continue
 		}
 		if slices.ContainsFunc(views, func(view []Attribute) bool { m.load(s, view); return r.mayApply(m) }) {

@@ -19,6 +19,8 @@ type compiler struct {
 	zones    map[string]*time.Location
 
 	secretPaths []pattern
+	asSent      bool // the rule has a descriptor
+	replacing   []replacing
 }
 
 func (c *compiler) fault(line int, message, mend string) {

@@ -38,7 +38,10 @@ type Rule struct {
 	Overrides []*Override // its own, and then any temporary ones
 
 	RenamedFrom []string // its former names, the oldest first
+	Descriptor  []string // the keys of the Envoy descriptors that it applies to, or nil for a rule of whole requests
 
+	entries        []string // the attributes that the Descriptor's keys become
+	replaces       []int    // by Index
 	set            *Set
 	match          conditions
 	unless         []conditions // any one is enough
@@ -72,6 +75,11 @@ func (r *Rule) Charge(cost int64) int64 {
 		return cost
 	}
 	return min(cost, meter.MaxSpent/r.Cost) * r.Cost
+}
+
+// ExemptsRequest reports whether the rule lifts all of a request's limits. One with a descriptor lifts only that one's.
+func (r *Rule) ExemptsRequest() bool {
+	return r.Action == Exempt && r.Mode != Shadow && r.Descriptor == nil
 }
 
 // Renews reports whether time alone frees what was spent, as it does but for a lifetime's limit.
@@ -110,7 +118,7 @@ func (r *Rule) Current(old *meter.Limit) *meter.Limit {
 // that its path templates give. A name may be in both.
 func (r *Rule) Attributes() (read, params []string) {
 	names := r.set.slots.names
-	read = slices.Concat(r.Key, r.Fair)
+	read = slices.Concat(r.Key, r.Fair, r.entries)
 	var all []*condition
 	for _, cs := range r.allConditions() {
 		all = append(all, cs.all...)
@@ -198,7 +206,7 @@ const (
 
 // Tier is one set of numbers for a rule's counters: its own, or an override's.
 type Tier struct {
-	Index int    // 0 for the rule's own, i+1 for Overrides[i], below 0 for an account's
+	Index int    // 0 for the rule's own, i+1 for Overrides[i], below 0 for an account's or a descriptor's own
 	ID    string // of a temporary override
 	Rate  Rate   // for concurrency, the limit as a Count with no Period
 	Size  int64  // the burst, a window's count, or the concurrency limit

@@ -27,9 +27,10 @@ type Set struct {
 	secretPaths *condition      // the templates that have a secret param, or nil
 	folded      map[string]bool // ignore_case
 	slots       slots
-	written     *Set // nil unless the set comes from Blocking or Overriding
-	index       *index
-	blocked     *blocklist // nil unless the set comes from Blocking
+	written     *Set              // nil unless the set comes from Blocking or Overriding
+	index       *index            // of the rules with no descriptor
+	byKeys      map[string]*index // of the others
+	blocked     *blocklist        // nil unless the set comes from Blocking
 }
 
 // Attribute is one fact about a request.

@@ -84,13 +84,15 @@ func (r *Rule) Describe(t *Tier) string {
 	return fmt.Sprintf("%v, %s", t.Rate, r.Algorithm)
 }
 
-// Name is "base" for a rule's own numbers, "override 2" for those of its second override, "account", or "temporary" with an ID.
+// Name is "base" for a rule's own numbers, "override 2" for those of its second override, "account", "descriptor", or "temporary" with an ID.
 func (t *Tier) Name() string {
 	switch {
 	case t.ID != "":
 		return "temporary " + t.ID
 	case t.Index == 0:
 		return "base"
+	case t.Index == sentTier:
+		return "descriptor"
 	case t.OfAccount():
 		return "account"
 	}

@@ -10,6 +10,8 @@ type slots struct {
 	byName map[string]slot
 	names  []string
 	forms  []form
+	// asSent has a second slot for some attributes with a normal form, which rules with a descriptor read.
+	asSent map[slot]slot
 	// hints is quicker than the map. By a name's first and last letter, it gives the
 	// likely slot plus 1, or 0 if no such name is read in any letter case.
 	hints [256]slot
@@ -22,6 +24,16 @@ func (s *slots) add(name string, f form) slot {
 	s.byName[name], s.names, s.forms = at, append(s.names, name), append(s.forms, f)
 	if s.hints[hint(name)] == 0 {
 		s.hints[hint(name)] = at + 1
+	}
+	return at
+}
+
+// twin returns the slot that holds the same attribute in a plainer form.
+func (s *slots) twin(of slot, f form) slot {
+	at, known := s.asSent[of]
+	if !known {
+		at = slot(len(s.names))
+		s.asSent, s.names, s.forms = with(s.asSent, of, at), append(s.names, s.names[of]), append(s.forms, f)
 	}
 	return at
 }

@@ -115,6 +115,7 @@ func (s *Set) Overriding(list []*Temporary) (_ *Set, unfit map[*Temporary]string
 	wider := *s
 	wider.written, wider.Rules, wider.byName = s.Written(), slices.Clone(s.Rules), maps.Clone(s.byName)
 	wider.slots.byName, wider.slots.names, wider.slots.forms = maps.Clone(s.slots.byName), slices.Clip(s.slots.names), slices.Clip(s.slots.forms)
+	wider.slots.asSent = maps.Clone(s.slots.asSent)
 	c, unfit, added := &compiler{set: &wider}, map[*Temporary]string{}, map[*Rule][]entry{}
 	for _, t := range list {
 		r := wider.Renamed(t.Rule)
@@ -126,7 +127,7 @@ func (s *Set) Overriding(list []*Temporary) (_ *Set, unfit map[*Temporary]string
 			r = new(*r)
 			r.set, r.Overrides, wider.Rules[r.Index], wider.byName[r.Name] = &wider, slices.Clip(r.Overrides), r, r
 		}
-		c.faults = nil
+		c.faults, c.asSent = nil, r.Descriptor != nil
 		o := c.override(&draft{Rule: r}, t.Node(), len(r.Overrides)+1)
 		if len(c.faults) > 0 {
 			unfit[t] = c.faults[0].Message + "; " + c.faults[0].Mend

@@ -12,14 +12,27 @@ const MaxViews = 64
 // Envoy's descriptors. A counter that more than one view leads to is listed once.
 func (s *Set) MatchViews(m *Matches, views [][]Attribute, now int64) {
 	m.load(s, nil)
-	for view, attributes := range views {
-		m.forget(0)
-		m.path, m.spelling = "", plain
-		m.fill(attributes)
-		known := len(m.List)
-		s.addMatches(m, now)
-		m.merge(known, 1<<view)
+	s.addViews(m, views, now)
+}
+
+func (s *Set) addViews(m *Matches, views [][]Attribute, now int64) {
+	for i, attributes := range views {
+		s.addView(m, attributes, 1<<i, now)
 	}
+}
+
+func (s *Set) addView(m *Matches, attributes []Attribute, view uint64, now int64) {
+	m.refill(attributes)
+	known := len(m.List)
+	s.addMatches(m, now)
+	m.merge(known, view)
+}
+
+// refill changes the attributes, and keeps what has been matched.
+func (m *Matches) refill(attributes []Attribute) {
+	m.forget(0)
+	m.path, m.spelling = "", plain
+	m.fill(attributes)
 }
 
 // merge joins the matches from List[known] on, which one view found, with those before.
@@ -28,7 +41,9 @@ func (m *Matches) merge(known int, view uint64) {
 	kept := known
 	for i := known; i < len(m.List); i++ {
 		rule := m.List[i].Rule
-		same := func(j int) bool { return j < known && m.List[j].Rule == rule }
+		same := func(j int) bool {
+			return j < known && (m.List[j].Rule == rule || max(m.List[j].Rule.Index, rule.Index) < 0) // each SentLimitRule is made anew
+		}
 		j, _ := slices.BinarySearchFunc(m.List[:known], rule.Index, byRule)
 		for same(j) && !m.sameCounter(i, j) {
 			j++

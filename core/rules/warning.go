@@ -74,7 +74,7 @@ func (c *compiler) checkName(f *Field, name string) {
 
 // checkValue looks for what another tool's syntax would mean, and is plain text here.
 func (c *compiler) checkValue(f *Field) {
-	text, form := f.Value.Text, c.set.formOf(f.Name)
+	text, form := f.Value.Text, c.formOf(f.Name)
 	warn := func(problem, mend string) {
 		c.warn(f.Line, false, fmt.Sprintf("%s %s %s", f.Name, quote(c.set.Show(f.Name, text)), problem), mend)
 	}
@@ -148,12 +148,15 @@ func (c *compiler) checkOverride(d *draft, o *Override, earlier []*Override) {
 func (c *compiler) checkSet(o object) {
 	var exemptions []*Rule
 	for _, r := range c.set.Rules {
-		if r.Action == Exempt && r.Mode == Enforce && len(r.unless) == 0 && len(exemptions) < maxCompared {
+		if c.checkEntries(r); r.Action == Exempt && r.Mode == Enforce && len(r.unless) == 0 && len(exemptions) < maxCompared {
 			exemptions = append(exemptions, r)
 		}
 	}
 	for _, r := range c.set.Rules {
-		if i := slices.IndexFunc(exemptions, func(e *Rule) bool { return e.match.follow(&r.match) }); i >= 0 && r.Base != nil && r.Mode != Off {
+		covers := func(e *Rule) bool {
+			return (e.Descriptor == nil || slices.Equal(e.Descriptor, r.Descriptor)) && e.match.follow(&r.match)
+		}
+		if i := slices.IndexFunc(exemptions, covers); i >= 0 && r.Base != nil && r.Mode != Off {
 			c.rule = r.Name
 			c.warn(r.Line, false, "the rule "+exemptions[i].Name+" exempts all that it matches", "narrow the exemption, or use unless in the rules that it is meant for")
 		}

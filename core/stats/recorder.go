@@ -107,6 +107,9 @@ func (r *Recorder) Record(d *limiter.Decision) {
 func (r *Recorder) countAllowed(d *limiter.Decision) {
 	r.all.outcomes[allowed].Add(1)
 	r.all.addIf(d.Waited > 0 || d.Delay > 0, queued)
+	if d.Set.HasDescriptors() {
+		r.countExemptDescriptors(d)
+	}
 	switch {
 	case len(d.Matches.List) == 0:
 		r.all.outcomes[unmatched].Add(1)
@@ -120,6 +123,16 @@ func (r *Recorder) countAllowed(d *limiter.Decision) {
 			if m.Rule.Base != nil && (i == 0 || d.Matches.List[i-1].Rule != m.Rule) {
 				r.countPassed(d, m.Rule, false)
 			}
+		}
+	}
+}
+
+func (r *Recorder) countExemptDescriptors(d *limiter.Decision) {
+	for _, m := range d.Matches.List {
+		if m.Rule.Descriptor != nil && m.Rule.Action == rules.Exempt && m.Rule.Mode == rules.Enforce {
+			c := r.countersOf(d.Set, m.Rule)
+			c.outcomes[allowed].Add(1)
+			c.outcomes[exempt].Add(1)
 		}
 	}
 }
@@ -163,7 +176,7 @@ func (r *Recorder) countPassed(d *limiter.Decision, rule *rules.Rule, waited boo
 
 // countersOf is slow only between a change of rules and the next collection.
 func (r *Recorder) countersOf(set *rules.Set, rule *rules.Rule) *counters {
-	if t := r.table.Load(); t.set == set {
+	if t := r.table.Load(); t.set == set && rule.Index >= 0 {
 		return t.counters[rule.Index]
 	}
 	r.mu.Lock()

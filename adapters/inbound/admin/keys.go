@@ -171,7 +171,7 @@ type matched struct {
 
 // try answers what a check would, and spends nothing.
 func (a *api) try(ctx *fasthttp.RequestCtx) error {
-	request, err := httpapi.ReadCheck(ctx.PostBody())
+	request, err := readTry(ctx.PostBody())
 	if err != nil {
 		return malformed("bad request: %w", err)
 	}

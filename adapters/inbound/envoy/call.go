@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
+	"time"
 	"unsafe"
 
 	"github.com/weir-limiter/weir/core/meter"
@@ -27,15 +27,14 @@ var (
 type call struct {
 	message     []byte
 	domain      string
-	descriptors []descriptor
+	descriptors []rules.Descriptor
 	entries     int
 }
 
-type descriptor struct {
-	keys       []string // as they were sent
-	attributes []rules.Attribute
-	hits       int64 // -1 until known
-}
+// units are the periods of Envoy's units, by their numbers.
+var units = [...]time.Duration{0, time.Second, time.Minute, time.Hour, day, 30 * day, 365 * day, 7 * day}
+
+const day = 24 * time.Hour
 
 func (c *call) parse() error {
 	c.domain, c.descriptors, c.entries = "", c.descriptors[:0], 0
@@ -52,8 +51,12 @@ func (c *call) parse() error {
 		return nil
 	})
 	for i := range c.descriptors {
-		if d := &c.descriptors[i]; d.hits < 0 {
-			d.hits = hits
+		d := &c.descriptors[i]
+		if d.Domain = c.domain; !d.OwnHits {
+			d.Hits = hits
+		}
+		if d.Refund > 0 { // so far it only marks a refund
+			d.Hits, d.Refund = 0, d.Hits
 		}
 	}
 	if err == nil && len(c.descriptors) == 0 {
@@ -69,36 +72,28 @@ func (c *call) addDescriptor(message []byte) error {
 	}
 	c.descriptors = slices.Grow(c.descriptors, 1)[:n+1]
 	d := &c.descriptors[n]
-	*d = descriptor{keys: d.keys[:0], attributes: d.attributes[:0], hits: -1}
-	negative := false
-	err := eachField(message, func(f field) error {
+	*d = rules.Descriptor{Keys: d.Keys[:0], Attributes: d.Attributes[:0]}
+	return eachField(message, func(f field) (err error) {
 		switch f.id {
 		case 1: // entries
 			if c.entries++; c.entries > MaxEntries {
 				return errTooLarge
 			}
-			return d.addEntry(f.bytes)
-		case 3: // hits_addend, wrapped so that it can be 0
-			d.hits = 0
-			return eachField(f.bytes, func(f field) error {
-				if f.id == 1 {
-					d.hits = int64(min(f.number, uint64(meter.MaxSpent)))
-				}
-				return nil
-			})
+			err = addEntry(d, f.bytes)
+		case 2: // limit
+			d.Limit, err = readLimit(f.bytes)
+		case 3: // hits_addend
+			var hits uint64
+			hits, err = unwrap(f.bytes)
+			d.Hits, d.OwnHits = int64(min(hits, uint64(meter.MaxSpent))), true
 		case 4: // is_negative_hits
-			negative = f.number != 0
+			d.Refund = int64(min(f.number, 1))
 		}
-		return nil
+		return err
 	})
-	if negative {
-		d.hits = 0 // only a ticket can prove that something was spent
-	}
-	return err
 }
 
-// addEntry numbers a key that the descriptor repeats: generic_key, generic_key_2.
-func (d *descriptor) addEntry(message []byte) error {
+func addEntry(d *rules.Descriptor, message []byte) error {
 	var key, value string
 	err := eachField(message, func(f field) error {
 		switch f.id {
@@ -109,20 +104,43 @@ func (d *descriptor) addEntry(message []byte) error {
 		}
 		return nil
 	})
-	name, place := key, 1
-	for _, earlier := range d.keys {
-		if strings.EqualFold(earlier, key) {
-			place++
-		}
-	}
-	if place > 1 {
-		name += "_" + strconv.Itoa(place)
-	}
-	d.keys, d.attributes = append(d.keys, key), append(d.attributes, rules.Attribute{Name: name, Value: value})
+	d.Attributes = append(d.Attributes, rules.Attribute{Name: rules.EntryName(d.Keys, key), Value: value})
+	d.Keys = append(d.Keys, key)
 	return err
 }
 
-func (d *descriptor) has(name string) bool { return find(d.attributes, name) != nil }
+// readLimit gives no limit for a period that Weir cannot count. An error would make Envoy skip the rules too.
+func readLimit(message []byte) (limit rules.Rate, err error) {
+	var unit, multiplier uint64
+	err = eachField(message, func(f field) (err error) {
+		switch f.id {
+		case 1: // requests_per_unit
+			limit.Count = int64(uint32(f.number))
+		case 2:
+			unit = f.number
+		case 3:
+			multiplier, err = unwrap(f.bytes)
+		}
+		return err
+	})
+	if unit > 0 && unit < uint64(len(units)) && multiplier <= uint64(meter.MaxPeriod/units[unit].Microseconds()) {
+		limit.Period = units[unit] * time.Duration(max(multiplier, 1))
+	}
+	return limit, err
+}
+
+// unwrap reads a number that is wrapped in a message, so that it can be 0.
+func unwrap(message []byte) (number uint64, err error) {
+	err = eachField(message, func(f field) error {
+		if f.id == 1 {
+			number = f.number
+		}
+		return nil
+	})
+	return number, err
+}
+
+func has(d *rules.Descriptor, name string) bool { return find(d.Attributes, name) != nil }
 
 func find(attributes []rules.Attribute, name string) *rules.Attribute {
 	for i := range attributes {

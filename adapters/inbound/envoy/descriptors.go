@@ -13,20 +13,24 @@ import (
 // describe turns the call into one check, so that it spends on all its limits or on none.
 func (x *exchange) describe() {
 	r := &x.request
-	*r = limiter.Request{Attributes: r.Attributes[:0], Views: r.Views[:0], Costs: limiter.Costs{Cost: &x.descriptors[0].hits}}
+	*r = limiter.Request{Attributes: r.Attributes[:0], Views: r.Views[:0], Costs: limiter.Costs{Cost: &x.descriptors[0].Hits}}
+	if x.ownersOf == nil {
+		x.ownersOf = x.owners
+	}
+	r.Descriptors, r.OwnersOf = x.descriptors, x.ownersOf
 	x.addAddress("ip")
 	x.addAddress("client")
 	agree := true
 	for i := range x.descriptors {
 		d := &x.descriptors[i]
-		for _, a := range d.attributes {
+		for _, a := range d.Attributes {
 			if earlier := find(r.Attributes, a.Name); earlier == nil {
 				r.Attributes = append(r.Attributes, a)
 			} else if earlier.Value != a.Value {
 				agree = false
 			}
 		}
-		if d.hits != *r.Cost && r.CostOf == nil {
+		if d.Hits != *r.Cost && r.CostOf == nil {
 			r.CostOf = x.costOf
 		}
 	}
@@ -39,30 +43,32 @@ func (x *exchange) describe() {
 	// Each descriptor sees its own values, and the others' for the keys that it lacks.
 	r.Views = slices.Grow(r.Views, len(x.descriptors))[:len(x.descriptors)]
 	for i, view := range r.Views {
-		r.Views[i] = append(append(append(view[:0], r.Attributes...), x.descriptors[i].attributes...), domain)
+		r.Views[i] = append(append(append(view[:0], r.Attributes...), x.descriptors[i].Attributes...), domain)
 	}
 }
 
 // addAddress gives Envoy's remote_address one of Weir's names for it, unless an entry has that name.
 func (c *call) addAddress(name string) {
 	for i := range c.descriptors {
-		if c.descriptors[i].has(name) {
+		if has(&c.descriptors[i], name) {
 			return
 		}
 	}
 	for i := range c.descriptors {
 		d := &c.descriptors[i]
-		if address := find(d.attributes, "remote_address"); address != nil {
-			d.attributes = append(d.attributes, rules.Attribute{Name: name, Value: address.Value})
+		if address := find(d.Attributes, "remote_address"); address != nil {
+			d.Attributes = append(d.Attributes, rules.Attribute{Name: name, Value: address.Value})
 		}
 	}
 }
 
-// owners returns a bit for each descriptor that a counter belongs to: those with the
-// most attributes that its rule reads and, of them, the fewest entries.
+// owners returns a bit for each descriptor that a counter belongs to. If its rule names none,
+// they are those with the most attributes that the rule reads and, of them, the fewest entries.
 func (x *exchange) owners(m *rules.Match) (owners uint64) {
 	if len(x.descriptors) == 1 {
 		return 1
+	} else if m.Rule.Descriptor != nil {
+		return m.Views
 	}
 	names, best := x.reads.of(x.decision.Set, m.Rule), 0
 	for i := range x.descriptors {
@@ -71,11 +77,11 @@ func (x *exchange) owners(m *rules.Match) (owners uint64) {
 		}
 		d, fit := &x.descriptors[i], 0
 		for _, name := range names {
-			if d.has(name) {
+			if has(d, name) {
 				fit += MaxEntries + 1
 			}
 		}
-		if fit = max(fit-len(d.keys), 0); fit > best {
+		if fit = max(fit-len(d.Keys), 0); fit > best {
 			owners, best = 0, fit
 		}
 		if fit == best {
@@ -88,7 +94,7 @@ func (x *exchange) owners(m *rules.Match) (owners uint64) {
 // costOf charges a counter once, however many descriptors it belongs to.
 func (x *exchange) costOf(m *rules.Match) (cost int64) {
 	for owners := x.owners(m); owners != 0; owners &= owners - 1 {
-		cost = max(cost, x.descriptors[bits.TrailingZeros64(owners)].hits)
+		cost = max(cost, x.descriptors[bits.TrailingZeros64(owners)].Hits)
 	}
 	return cost
 }

@@ -1,10 +1,10 @@
 package envoy_test
 
 import (
-	"os"
-	"strings"
 	"testing"
 	"testing/synctest"
+
+	"github.com/weir-limiter/weir/tests/rig"
 )
 
 func story(t *testing.T, name, ruleText string, steps func(*caller)) {
@@ -45,11 +45,8 @@ func TestDescriptors(t *testing.T) {
 		c.expect(r, "OK | OK calls 9 | OK bytes 600")
 		r.HitsAddend = 3
 		c.expect(r, "OK | OK calls 6 | OK bytes 200")
-		c.expect(request(costing(0, "user=alice")), "OK | OK calls 6")
 		c.expect(request(costing(1<<63, "user=alice")), "OVER_LIMIT | OVER_LIMIT calls 6")
-		refund := costing(2, "user=alice")
-		refund.IsNegativeHits = true
-		c.expect(request(refund), "OK | OK calls 6")
+		c.expect(request(costing(0, "user=alice")), "OK | OK calls 6")
 	})
 	story(t, "a rule reads across descriptors", `rules:
   - {name: user, key: [user], rate: 1/s, overrides: [{match: {plan: pro}, rate: 7/s, burst: 7}]}`, func(c *caller) {
@@ -80,16 +77,38 @@ func TestDescriptors(t *testing.T) {
 	})
 }
 
-func TestTheManualsExample(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/guides/envoy.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, example, _ := strings.Cut(string(manual), "```yaml\nrules:")
-	example, _, _ = strings.Cut(example, "```")
-	story(t, "rules", "rules:"+example, func(c *caller) {
-		c.expect(request(descriptor("remote_address=192.0.2.1"), descriptor("generic_key=search user=alice")), "OK | OK per-address 599 | OK search 4")
-		c.expect(request(descriptor("remote_address=192.0.2.9"), descriptor("generic_key=search user=indexer")), "OK | OK per-address 599 | OK search 49")
-		c.expect(request(descriptor("generic_key=browse user=alice")), "OK | OK")
+func TestRulesWithADescriptor(t *testing.T) {
+	story(t, "each reads its own descriptor", `rules:
+  - {name: team, descriptor: [team], key: [team], algorithm: fixed_window, rate: 2/h}
+  - {name: job, descriptor: [team, job], key: [team, job], algorithm: fixed_window, rate: 5/h}
+  - {name: all, rate: 100/s}`, func(c *caller) {
+		c.expect(request(descriptor("team=a job=x")), "OK | OK job 4")
+		c.expect(request(descriptor("job=x team=a"), descriptor("Team=a")), "OK | OK all 98 | OK all 98")
+		c.expect(request(descriptor("team=a"), descriptor("team=b job=x"), descriptor("team=a job=x")), "OK | OK team 1 | OK job 4 | OK job 3")
+		c.expect(request(descriptor("team=a"), descriptor("team=a")), "OVER_LIMIT | OK team 0 | OVER_LIMIT team 0")
+	})
+	story(t, "values stay as sent, beside a rule that normalises them", `rules:
+  - {name: sent, descriptor: [PATH], match: {path: [api, /A]}, rate: 2/s}
+  - {name: normal, match: {path: /a}, rate: 10/s}`, func(c *caller) {
+		c.expect(request(descriptor("PATH=/a/")), "OK | OK normal 9")
+		c.expect(request(descriptor("PATH=api")), "OK | OK sent 1")
+		c.expect(request(descriptor("PATH=/A")), "OK | OK sent 0")
+		c.expect(request(descriptor("PATH=/a")), "OK | OK normal 7")
+	})
+	story(t, "an exemption is for one descriptor, and replaces for the call", `rules:
+  - {name: user, descriptor: [user], key: [user], rate: 5/s}
+  - {name: robot, descriptor: [user], match: {user: robot}, action: exempt}
+  - {name: vip, descriptor: [vip], rate: 9/s, replaces: user}`, func(c *caller) {
+		c.expect(request(descriptor("user=robot"), descriptor("user=alice")), "OK | OK | OK user 4")
+		c.expect(request(descriptor("user=alice"), descriptor("vip=yes")), "OK | OK | OK vip 8")
+		c.expect(request(descriptor("user=alice")), "OK | OK user 3")
+	})
+	story(t, "Envoy Gateway, as the manual has it", rig.CodeBlocks(t, "guides/envoy.md", "Envoy Gateway and Istio", "yaml")[0], func(c *caller) {
+		const route = "httproute/default/api/rule/0/match/0/*"
+		r := request(descriptor(route + "=" + route + " rule-0-match-0=alice"))
+		c.expect(r, "OK | OK per-user 99")
+		if headers := responseHeaders(c.ask(r)); headers["X-RateLimit-Limit"] != "" || headers["RateLimit"] == "" {
+			c.t.Errorf("Envoy Gateway adds its own to %v", headers)
+		}
 	})
 }

@@ -2,6 +2,7 @@ package envoy
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/weir-limiter/weir/adapters/inbound/answer"
@@ -31,9 +32,15 @@ func (x *exchange) encode() []byte {
 	for i := range x.descriptors {
 		x.writeStatus(1<<i, over)
 	}
+	// Those who come from Envoy ratelimit get these from Envoy, which makes them of the statuses.
+	envoySays := slices.ContainsFunc(d.Limits, func(l limiter.Limit) bool { return l.Rule.Descriptor != nil })
 	x.scratch = answer.Headers(x.scratch, d, func(name string, value []byte) {
 		switch name {
 		case "Cache-Control", "X-Weir-Decision": // these would speak for the upstream's response
+		case "X-RateLimit-Limit", "X-RateLimit-Remaining", "X-RateLimit-Reset":
+			if !envoySays {
+				w.header(3, name, view(value))
+			}
 		case "X-Weir-Ticket":
 			w.header(4, name, view(value)) // request_headers_to_add
 		default:
@@ -56,7 +63,7 @@ func (x *exchange) assign() (over uint64) {
 	for i := range d.Limits {
 		l := &d.Limits[i]
 		if x.owned = append(x.owned, x.owners(&d.Matches.List[l.Match])); l.Exceeded && !l.Shadow {
-			over |= x.owned[i]
+			over |= x.owned[i] &^ l.Spared
 		}
 	}
 	if !d.Allowed && over == 0 { // a block, or trouble with the store
@@ -107,22 +114,16 @@ func (w *writer) currentLimit(m *rules.Match) {
 
 // inUnits gives a rate as a count in a multiple of one of Envoy's units.
 func inUnits(tier *rules.Tier) (count, unit, multiplier int64) {
-	const unknown, second, month, year = 0, 1, 5, 6
 	rate := tier.Rate
-	switch {
-	case rate.Period == 0:
-		return rate.Count, unknown, 1
-	case tier.Window == 0 && rate.Period == 30*24*time.Hour:
-		return rate.Count, month, 1
-	case tier.Window == 0 && rate.Period == 365*24*time.Hour:
-		return rate.Count, year, 1
+	if unit := slices.Index(units[:], rate.Period); unit >= 0 {
+		return rate.Count, int64(unit), 1
 	}
-	for i, span := range [...]time.Duration{24 * time.Hour, time.Hour, time.Minute, time.Second} {
-		if rate.Period%span == 0 {
-			return rate.Count, int64(4 - i), int64(rate.Period / span)
+	for unit := slices.Index(units[:], day); unit > 0; unit-- {
+		if rate.Period%units[unit] == 0 {
+			return rate.Count, int64(unit), int64(rate.Period / units[unit])
 		}
 	}
-	return int64(min(math.Ceil(rate.PerSecond()), math.MaxUint32)), second, 1
+	return int64(min(math.Ceil(rate.PerSecond()), math.MaxUint32)), 1, 1 // a second
 }
 
 func (w *writer) header(id byte, name, value string) {

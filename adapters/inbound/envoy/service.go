@@ -15,6 +15,7 @@ import (
 	"github.com/weir-limiter/weir/adapters/inbound/answer"
 	"github.com/weir-limiter/weir/adapters/inbound/httpapi"
 	"github.com/weir-limiter/weir/core/limiter"
+	"github.com/weir-limiter/weir/core/rules"
 )
 
 // wayBack is the least time that a queued call keeps for reaching the store and for its answer to arrive.
@@ -34,6 +35,7 @@ type exchange struct {
 	decision limiter.Decision
 	maxWait  time.Duration
 	reads    *reads
+	ownersOf func(*rules.Match) uint64 // kept, since a method value allocates
 	reply
 }
 

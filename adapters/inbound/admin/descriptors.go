@@ -1,0 +1,37 @@
+package admin
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+
+	"github.com/weir-limiter/weir/adapters/inbound/httpapi"
+	"github.com/weir-limiter/weir/core/limiter"
+	"github.com/weir-limiter/weir/core/rules"
+)
+
+// readTry reads a check, which may also list the keys of the descriptors that Envoy would send its attributes in.
+func readTry(body []byte) (*limiter.Request, error) {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), &fields) != nil || fields["descriptors"] == nil {
+		return httpapi.ReadCheck(body)
+	}
+	var lists [][]string
+	if json.Unmarshal(fields["descriptors"], &lists) != nil || len(lists) > rules.MaxViews {
+		return nil, fmt.Errorf(`descriptors must be up to %d lists of keys, such as [["team", "job"]], whose values go under "attributes"`, rules.MaxViews)
+	}
+	delete(fields, "descriptors")
+	body, _ = json.Marshal(fields) // it was JSON a moment ago
+	request, err := httpapi.ReadCheck(body)
+	if err != nil {
+		return nil, err
+	}
+	for _, keys := range lists {
+		if len(keys) == 0 || len(keys) > rules.MaxDescriptorKeys {
+			return nil, fmt.Errorf("a descriptor has %d keys, and must have 1 to %d", len(keys), rules.MaxDescriptorKeys)
+		}
+		d, _ := rules.DescriptorOf(keys, request.Attributes)
+		request.AddDescriptor(d)
+	}
+	return request, nil
+}

@@ -1,0 +1,191 @@
+package limiter
+
+import (
+	"context"
+	"math/bits"
+	"time"
+
+	"github.com/weir-limiter/weir/core/meter"
+	"github.com/weir-limiter/weir/core/rules"
+	"github.com/weir-limiter/weir/core/store"
+)
+
+// Envoy has no reports. What a request really cost comes as another call, whose answer nobody reads,
+// and nothing in that call says so. The sign is the request before it, which asked with a cost of 0.
+// That leaves a note beside the counter, so any instance can tell work that is done from a request.
+
+// askedLimit keeps such a note for one to two hours.
+var askedLimit = meter.Limit{Kernel: meter.LedgerKernel, Size: meter.MaxCount, Step: time.Hour.Microseconds(), Tail: time.Hour.Microseconds()}
+
+// maxRefundCalls is enough to go through all the cells of a sliding window.
+const maxRefundCalls = 64
+
+// amount is what an Envoy call may still have to do to a limit once it is decided.
+type amount struct {
+	limit  int
+	refund int64
+	note   int  // the place in the group of the look at its note, or 0
+	wider  bool // it was judged with room for one more
+}
+
+// AddDescriptor adds one that spends the request's own cost.
+func (r *Request) AddDescriptor(d rules.Descriptor) {
+	if d.Hits = 1; r.Cost != nil {
+		d.Hits, _ = r.of("")
+	}
+	r.Descriptors = append(r.Descriptors, d)
+}
+
+// hitsOf is the sum of the hits of the descriptors that have these bits.
+func (r *Request) hitsOf(descriptors uint64) (sum int64) {
+	for ; descriptors != 0; descriptors &= descriptors - 1 {
+		sum += r.Descriptors[bits.TrailingZeros64(descriptors)].Hits
+	}
+	return min(sum, meter.MaxSpent)
+}
+
+// countsRefusals reports whether the counter works as Envoy ratelimit's do: a refused amount counts,
+// and a cost of 0 is refused only past the limit. Nobody is billed for a refusal.
+func countsRefusals(rule *rules.Rule, l *meter.Limit) bool {
+	return rule.Descriptor != nil && rule.Algorithm == rules.WindowFor(l.Size) && !l.Bills()
+}
+
+// planAmounts prepares the group for refunds, and for amounts that are sent after the response.
+func (d *Decision) planAmounts(r *Request) {
+	special := false
+	for i := range r.Descriptors {
+		special = special || r.Descriptors[i].OwnHits || r.Descriptors[i].Refund > 0
+	}
+	for i := range d.Limits {
+		l := &d.Limits[i]
+		if !special && l.Rule.Descriptor == nil || l.charge < 0 || l.Rule.Unit != "" || l.Rule.Algorithm == rules.Concurrency {
+			continue
+		}
+		a, own := amount{limit: i}, false
+		for owners := r.OwnersOf(&d.Matches.List[l.Match]); owners != 0; owners &= owners - 1 {
+			sent := &r.Descriptors[bits.TrailingZeros64(owners)]
+			if own = own || sent.OwnHits; l.Rule.Descriptor != nil {
+				a.refund = min(a.refund+sent.Refund, meter.MaxSpent)
+			} else {
+				a.refund = max(a.refund, sent.Refund)
+			}
+		}
+		switch c := &d.group.Charges[l.charge]; {
+		case a.refund > 0 && c.Cost == 0:
+			c.Op = meter.Owe // which nothing refuses
+		case own:
+			if a.wider = c.Cost == 0 && countsRefusals(l.Rule, c.Limit); a.wider {
+				c.Limit = new(*c.Limit)
+				c.Limit.Size++
+			}
+			note := gate(keyBeside(c.Key, "asked"), &askedLimit, l.Rule.Name+" (asked)")
+			if note.Shadow = true; c.Cost == 0 {
+				note.Cost = 1
+			}
+			a.note, d.group.Charges = len(d.group.Charges), append(d.group.Charges, note)
+		}
+		d.amounts = append(d.amounts, a)
+	}
+}
+
+// settleAmounts gives the refunds, and charges what was refused and counts all the same.
+func (e *Engine) settleAmounts(ctx context.Context, r *Request, d *Decision) {
+	if d.group.Err != nil {
+		return
+	}
+	ctx = context.WithoutCancel(ctx) // Envoy need not wait for the answer
+	var owed []store.Charge
+	var limits []*Limit
+	done := false
+	for _, a := range d.amounts {
+		l := &d.Limits[a.limit]
+		c := d.group.Charges[l.charge]
+		if a.wider {
+			l.Remaining = max(l.Remaining-1, 0)
+		}
+		if l.Exceeded && l.Rule.Descriptor != nil {
+			l.Spared = r.spared(d.Matches.List[l.Match].Views, l)
+		}
+		if a.refund > 0 {
+			e.refund(ctx, d, l, l.Rule.Charge(a.refund))
+		}
+		switch o := &c.Outcome; {
+		case c.Cost == 0 || d.group.Changes(&c):
+			continue
+		case a.note > 0 && d.group.Charges[a.note].Outcome.Used > 0:
+			if done = true; c.Limit.Kernel == meter.BucketKernel { // a window forgives at its end, and a bucket after one more burst
+				c.Cost = min(c.Cost, 2*c.Limit.Size-o.Used)
+			}
+		// Once it is past the limit, more would change no answer, and a flood would reach the store.
+		case o.Verdict == meter.Fits || o.Used > l.Size || o.Billed || c.OverShare || !countsRefusals(l.Rule, c.Limit):
+			continue
+		}
+		if c.Op, c.Entry, c.Shadow, c.MaxWait = meter.Owe, recordedUntil(l.Rule, c.Limit, d.Began), false, 0; c.Cost > 0 {
+			owed, limits = append(owed, c), append(limits, l)
+		}
+	}
+	if len(owed) > 0 {
+		e.amend(ctx, d, limits, owed)
+	}
+	if done && !d.Allowed && d.unbilled != nil {
+		e.unbilled.add(d.unbilled)
+	}
+}
+
+// spared returns those of a refused counter's descriptors that fit, taken in their order.
+func (r *Request) spared(descriptors uint64, l *Limit) (fit uint64) {
+	for left := descriptors; left != 0 && l.Used <= l.Size; left &= left - 1 {
+		next := fit | left&-left
+		if l.Rule.Charge(r.hitsOf(next)) > l.Remaining {
+			return fit
+		}
+		fit = next
+	}
+	return 0 // something else than the amounts has refused it
+}
+
+// refund names no charge, so a ledger gives its newest entries back first.
+func (e *Engine) refund(ctx context.Context, d *Decision, l *Limit, amount int64) {
+	g, c := &d.group, d.group.Charges[l.charge]
+	if c.Outcome.Billed || c.Limit.Bills() { // such a counter would keep the rest for a charge that is yet to come
+		amount = min(amount, c.Outcome.Used)
+	}
+	for calls := 0; calls < maxRefundCalls && amount > 0; calls++ {
+		c.Op, c.Cost, c.Entry, c.Shadow, c.Opens, c.MaxWait = meter.Give, amount, 0, false, false, 0
+		slides := c.Limit.Kernel == meter.LedgerKernel && !c.Limit.IsFixedWindow()
+		if slides {
+			c.Entry = g.Now + c.Outcome.Reset
+		} else if c.Limit.IsFixedWindow() {
+			c.Entry = c.Limit.Expiry(g.Now)
+		}
+		g = e.amend(ctx, d, []*Limit{l}, []store.Charge{c})
+		c = g.Charges[0]
+		if amount -= c.Outcome.Granted; !slides || g.Err != nil || c.Outcome.Granted == 0 || c.Outcome.Used == 0 {
+			return
+		}
+	}
+}
+
+// amend makes one charge that nothing refuses to each of the limits, and shows the results in them.
+func (e *Engine) amend(ctx context.Context, d *Decision, limits []*Limit, charges []store.Charge) *store.Group {
+	g := &store.Group{Began: d.Began, Charges: charges}
+	if e.options.Store.Apply(ctx, []*store.Group{g}); g.Err != nil {
+		return g
+	}
+	var bills []Billed
+	for i, l := range limits {
+		c := &g.Charges[i]
+		if l.Used, l.Credit = c.Outcome.Used, c.Outcome.Credit; l.Banned == 0 {
+			l.Remaining, l.Reset = c.Outcome.Remaining, duration(c.Outcome.Reset)
+		}
+		if isBilled(l.Rule, c) && !l.standIn {
+			b := billed(l.Rule, g, c)
+			b.Decision, b.Match = d, l.Match
+			bills = append(bills, b)
+		}
+	}
+	if len(bills) > 0 && e.options.Bill != nil {
+		e.options.Bill(ctx, bills)
+	}
+	return g
+}

@@ -1,0 +1,228 @@
+package rules
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weir-limiter/weir/core/store"
+)
+
+// Descriptor is one of the lists of entries that an Envoy call is made of.
+type Descriptor struct {
+	Domain     string
+	Keys       []string    // as they were sent
+	Attributes []Attribute // one for each key, named by EntryName, and then any that follow from those
+	Limit      Rate        // its own, unless the Period is 0
+
+	Hits, Refund int64 // what it spends, or gives back
+	OwnHits      bool  // the amount is this descriptor's, not the call's
+}
+
+const (
+	// MaxDescriptorKeys is the most that a rule's descriptor has.
+	MaxDescriptorKeys = maxAttributes
+	// SentLimitRule counts a descriptor's own limit where no rule's counter can. It is in no set, and its Index is below 0.
+	SentLimitRule = "(descriptor-limit)"
+
+	sentTier = -2 // the Index of the Tier of a descriptor's own limit
+)
+
+// EntryName is the attribute that a key becomes after the earlier ones of its descriptor. A repeated
+// key is numbered: generic_key, generic_key_2. The call's own domain counts as the first of that name.
+func EntryName(earlier []string, key string) string {
+	place := 1
+	if len(key) == len("domain") && strings.EqualFold(key, "domain") {
+		place++
+	}
+	for _, other := range earlier {
+		if strings.EqualFold(other, key) {
+			place++
+		}
+	}
+	if place == 1 {
+		return key
+	}
+	return key + "_" + strconv.Itoa(place)
+}
+
+// DescriptorOf makes the descriptor that has these keys from a request's attributes. It is whole if none has an empty value.
+func DescriptorOf(keys []string, attributes []Attribute) (d Descriptor, whole bool) {
+	valueOf := func(name string) string {
+		for _, a := range slices.Backward(attributes) {
+			if strings.EqualFold(a.Name, name) {
+				return a.Value
+			}
+		}
+		return ""
+	}
+	d, whole = Descriptor{Domain: valueOf("domain"), Keys: keys}, true
+	for i, key := range keys {
+		name := EntryName(keys[:i], key)
+		d.Attributes = append(d.Attributes, Attribute{name, valueOf(name)})
+		whole = whole && d.Attributes[i].Value != ""
+	}
+	return d, whole
+}
+
+// HasDescriptors reports whether some rule that is not off has a descriptor.
+func (s *Set) HasDescriptors() bool { return len(s.byKeys) > 0 }
+
+// MatchDescriptors is MatchViews for an Envoy call. A rule with a descriptor sees each that has its keys,
+// and nothing else. The other rules see the views or, if there are none, the attributes.
+func (s *Set) MatchDescriptors(m *Matches, descriptors []Descriptor, attributes []Attribute, views [][]Attribute, now int64) {
+	m.load(s, nil)
+	for i := range descriptors {
+		if d := &descriptors[i]; s.HasDescriptors() || d.Limit.Period > 0 {
+			known := len(m.List)
+			s.addDescribed(m, d, now)
+			m.merge(known, 1<<i)
+		}
+	}
+	m.dropReplaced()
+	switch {
+	case len(views) > 0:
+		s.addViews(m, views, now)
+	case len(m.List) > 0:
+		s.addView(m, attributes, 0, now)
+	default:
+		m.refill(attributes)
+		s.addMatches(m, now)
+	}
+}
+
+func (s *Set) addDescribed(m *Matches, d *Descriptor, now int64) {
+	known, start := len(m.List), len(m.buf)
+	m.buf = appendKeys(m.buf, d.Keys)
+	among := s.byKeys[m.since(start)]
+	if m.buf = m.buf[:start]; among != nil {
+		m.refill(d.Attributes)
+		if at, read := s.slots.byName["domain"]; read {
+			m.put(at, d.Domain)
+		}
+		m.applyAccounts(now)
+		for _, i := range among.candidates(&m.rules, m) {
+			if r := s.Rules[i]; r.applies(m) {
+				m.add(r, now)
+			}
+		}
+	}
+	exempts := func(found Match) bool { return found.Rule.Action == Exempt && found.Rule.Mode == Enforce }
+	if d.Limit.Period > 0 {
+		m.useSentLimit(known, d, now)
+	} else if slices.ContainsFunc(m.List[known:], exempts) {
+		m.dropFrom(known, func(found Match) bool { return found.Tier != nil })
+	}
+}
+
+// appendKeys spells a list of keys as no other list is spelled.
+func appendKeys(dst []byte, keys []string) []byte { return AppendIdentity(dst, nil, keys) }
+
+func (m *Matches) dropFrom(first int, drop func(Match) bool) {
+	m.List = m.List[:first+len(slices.DeleteFunc(m.List[first:], drop))]
+}
+
+// dropReplaced goes by all the rules that matched, so one that is replaced still replaces others.
+// A descriptor's own limit has no part in this, whichever rule's counter it uses.
+func (m *Matches) dropReplaced() {
+	var room [16]int
+	replaced := room[:0]
+	sent := func(found Match) bool { return found.Tier != nil && found.Tier.Index == sentTier }
+	for _, found := range m.List {
+		if !sent(found) {
+			replaced = append(replaced, found.Rule.replaces...)
+		}
+	}
+	if len(replaced) > 0 {
+		slices.Sort(replaced)
+		m.dropFrom(0, func(found Match) bool {
+			_, is := slices.BinarySearch(replaced, found.Rule.Index)
+			return is && !sent(found)
+		})
+	}
+}
+
+// useSentLimit puts a descriptor's own limit in place of those that it has matched, from List[first] on. Blocks
+// and meters stay. It takes over a counter of the same window, so that a change of limit keeps what was spent.
+func (m *Matches) useSentLimit(first int, d *Descriptor, now int64) {
+	i := slices.IndexFunc(m.List[first:], func(found Match) bool { return found.Rule.canCount(d.Limit) })
+	var sent Match
+	if i < 0 {
+		sent = m.counterOf(d)
+	} else if sent = m.List[first+i]; sent.Tier.ID == "" { // an operator's temporary override still wins
+		r, tier := sent.Rule, &Tier{Index: sentTier, Rate: sent.Tier.Rate, Size: d.Limit.Count}
+		tier.Rate.Count = tier.Size
+		tier.finish(r, "")
+		if tier.digest, sent.Tier, sent.Limit = sent.Tier.digest, tier, &tier.limit; r.calendar != nil {
+			sent.Limit = r.calendar.limit(tier, m, now)
+		}
+	}
+	m.dropFrom(first, func(found Match) bool { return found.Rule.Action != Block && found.Rule.Mode != Meter })
+	m.List = append(m.List, sent)
+}
+
+// canCount reports whether the rule keeps a counter of that window for each descriptor by itself.
+func (r *Rule) canCount(limit Rate) bool {
+	if r.Algorithm != FixedWindow || r.Mode != Enforce || r.Unit != "" || r.Cost > 1 || r.Base.Rate.Period != limit.Period || limit.Count == 0 {
+		return false
+	}
+	return !slices.ContainsFunc(r.entries, func(name string) bool { return !r.keyFixes(name) && r.onlyValue(name) == "" })
+}
+
+// onlyValue returns the one value that the rule's match lets an attribute have, or "".
+func (r *Rule) onlyValue(attribute string) string {
+	for _, c := range r.match.all {
+		if r.set.slots.names[c.slot] == attribute && len(c.patterns) == 1 && c.patterns[0].isExact() {
+			return c.patterns[0].parts[0]
+		}
+	}
+	return ""
+}
+
+// counterOf makes a rule for one descriptor's own limit. Observers may keep a rule's names, so those are copies.
+func (m *Matches) counterOf(d *Descriptor) Match {
+	r := &Rule{Name: SentLimitRule, Index: -1, Algorithm: WindowFor(d.Limit.Count), Action: Limit, Mode: Enforce, Cost: 1, Key: []string{"domain"}, set: m.set}
+	r.Base, r.Descriptor = &Tier{Rate: d.Limit, Size: d.Limit.Count}, []string{}
+	r.Fallback = store.Fallback{Mode: store.Local, Factor: 2}
+	if d.Limit.Period > time.Minute {
+		r.Fallback.Factor, r.Fallback.Quota = 1, true
+	}
+	found := Match{Rule: r, Tier: r.Base, Limit: &r.Base.limit, key: len(m.keys)}
+	m.keys = append(m.keys, d.Domain)
+	for i, a := range d.Attributes[:len(d.Keys)] {
+		r.Descriptor, r.Key = append(r.Descriptor, strings.Clone(d.Keys[i])), append(r.Key, strings.Clone(folded(a.Name)))
+		m.keys = append(m.keys, a.Value)
+	}
+	r.keyParts = make([]keyPart, len(r.Key))
+	r.Base.finish(r, string(appendKeys(nil, d.Keys)))
+	return found
+}
+
+// WindowFor is the algorithm that counts a limit as Envoy ratelimit does. A fixed window of 0 would be a prepaid balance.
+func WindowFor(count int64) Algorithm {
+	if count == 0 {
+		return SlidingWindow
+	}
+	return FixedWindow
+}
+
+// Descriptors returns the lists of keys that the rules have, each once, and the domain that they all name, or "".
+func (s *Set) Descriptors() (lists [][]string, domain string) {
+	listed, domains := map[string]bool{}, map[string]bool{}
+	for _, r := range s.Rules {
+		if r.Descriptor == nil || r.Mode == Off {
+			continue
+		}
+		if keys := string(appendKeys(nil, r.Descriptor)); !listed[keys] {
+			listed[keys], lists = true, append(lists, r.Descriptor)
+		}
+		if named := r.onlyValue("domain"); named != "" {
+			domains[named], domain = true, named
+		}
+	}
+	if len(domains) > 1 {
+		domain = ""
+	}
+	return lists, domain
+}
