@@ -9,9 +9,9 @@ PATH=$tools/bin:$PATH:/usr/sbin
 group() {
   case $1 in
     test) echo redis node cosmos oidc ;;
-    e2e) echo redis node cosmos oidc nginx haproxy traefik caddy promtool jq chromium typescript openapi-typescript python3 aws-lambda-rie cfn-lint bicep ;;
+    e2e) echo redis node cosmos oidc nginx haproxy traefik caddy promtool jq chromium typescript openapi-typescript python3 aws-lambda-rie envoy-ratelimit cfn-lint bicep ;;
     lint) echo golangci-lint typescript ;;
-    bench) echo redis redis-8.8 node cosmos wrk h2load ;;
+    bench) echo redis redis-8.8 node cosmos wrk h2load envoy-ratelimit ;;
     *) echo "$1" ;;
   esac
 }
@@ -58,6 +58,9 @@ install() {
     aws-lambda-rie)
       GOBIN=$tools/bin go install \
         github.com/aws/aws-lambda-runtime-interface-emulator/cmd/aws-lambda-rie@v0.0.0-20261030222936-bef5c4ba774d ;;
+    envoy-ratelimit)
+      GOBIN=$tools/envoy-ratelimit/bin go install github.com/envoyproxy/ratelimit/src/service_cmd@v1.4.1-0.20260122083618-3fb702589d36
+      ln -sf "$tools/envoy-ratelimit/bin/service_cmd" "$tools/bin/envoy-ratelimit" ;;
     cfn-lint)
       from_conda cfn-lint cfn-lint
       # The package's own command does not start.

@@ -23,6 +23,7 @@ type commands struct {
 	Accounts   accountsCommand   `cmd:"" help:"Read and change the accounts of a running service."`
 	AcceptLoss acceptLossCommand `cmd:"" help:"Let exports work again after the store has lost its data."`
 	Replay     replayCommand     `cmd:"" help:"Run a traffic log through rules, to see what they would refuse or to find a limit."`
+	Import     importCommand     `cmd:"" help:"Turn another limiter's config into a rule file."`
 	Version    versionCommand    `cmd:"" help:"Print the version."`
 }
 

@@ -35,10 +35,14 @@ func start(t *testing.T, rules string, args ...string) instance {
 	path, addr := rig.RuleFile(t, rules), rig.Addr(t)
 	service := rig.Weir(t, append(args, "--rules", path, "--api-key", apiKey, "--grpc-listen", addr)...)
 	service.Key = apiKey
+	return instance{service, dial(t, addr)}
+}
+
+func dial(t *testing.T, addr string) rls.RateLimitServiceClient {
 	conn, err := grpc.NewClient(addr, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	rig.Must(t, err)
 	t.Cleanup(func() { conn.Close() })
-	return instance{service, rls.NewRateLimitServiceClient(conn)}
+	return rls.NewRateLimitServiceClient(conn)
 }
 
 // ask sends one descriptor for each key and value.
