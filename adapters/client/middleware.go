@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -9,8 +8,12 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"reflect"
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/weir-limiter/weir/adapters/cors"
 )
 
 // Middleware protects an HTTP server. Only Limiter is required.
@@ -32,39 +35,91 @@ const slotPatience = 500 * time.Millisecond
 
 // Wrap returns a handler that passes allowed requests to next, and reports in the background how they went.
 func (m Middleware) Wrap(next http.Handler) http.Handler {
-	reports := &reporter{limiter: m.Limiter, onError: m.OnError, underWay: cmp.Or(m.Reports, new(sync.WaitGroup)), sending: make(chan struct{}, maxSending)}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		d, err := m.check(r, reports)
-		tell(m.OnError, err)
-		maps.Copy(w.Header(), d.Header)
-		switch {
-		case errors.Is(err, ErrInvalid):
-			http.Error(w, "This request is too large or malformed.", http.StatusBadRequest)
-		// An end user can cancel the context, by closing half of the connection.
-		case err != nil && (m.FailClosed || r.Context().Err() != nil):
-			w.Header().Set("Retry-After", "1")
-			http.Error(w, "The service is unavailable. Try again in 1 second.", http.StatusServiceUnavailable)
-		case err == nil && !d.Allowed:
-			w.Header().Set("Cache-Control", "no-store")
-			w.Header().Set("Content-Type", d.Response.ContentType)
-			w.WriteHeader(d.Response.Status)
-			_, _ = io.WriteString(w, d.Response.Body) // fails only if the end user has left
-		case d.Ticket != "":
-			serveAndReport(next, w, r, d.Ticket, reports)
-		default:
-			next.ServeHTTP(w, r)
+	return &guard{Middleware: m, next: next, reports: reporter{
+		limiter: m.Limiter, onError: m.OnError, underWay: cmp.Or(m.Reports, new(sync.WaitGroup)), sending: make(chan struct{}, maxSending),
+	}}
+}
+
+// guard is a Middleware around one handler.
+type guard struct {
+	Middleware
+	next       http.Handler
+	reports    reporter
+	preflights cors.Allowance
+}
+
+func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if g.admitted(w, r) {
+		g.next.ServeHTTP(w, r)
+		return
+	}
+	request := g.describe(r)
+	d, err := g.decide(r, request)
+	tell(g.OnError, err)
+	maps.Copy(w.Header(), d.Header)
+	switch {
+	case errors.Is(err, ErrInvalid):
+		refuse(w, r, Response{http.StatusBadRequest, plainText, "This request is too large or malformed.\n"})
+	// An end user can cancel the context, by closing half of the connection.
+	case err != nil && (g.FailClosed || r.Context().Err() != nil):
+		w.Header().Set("Retry-After", "1")
+		refuse(w, r, Response{http.StatusServiceUnavailable, plainText, "The service is unavailable. Try again in 1 second.\n"})
+	case err == nil && !d.Allowed:
+		refuse(w, r, d.Response)
+	default:
+		g.serve(w, r, d.Ticket, request.Costs)
+	}
+}
+
+const plainText = "text/plain; charset=utf-8"
+
+func refuse(w http.ResponseWriter, r *http.Request, response Response) {
+	h := w.Header()
+	if h.Get("Access-Control-Allow-Origin") == "" { // else the app's own policy has spoken
+		cors.ShareRefusal(r.Header.Get("Origin"), r.Header.Get("Sec-Fetch-Site"), h.Set)
+	}
+	h.Set("Cache-Control", "no-store")
+	h.Set("Content-Type", response.ContentType)
+	w.WriteHeader(response.Status)
+	_, _ = io.WriteString(w, response.Body) // fails only if the end user has left
+}
+
+// decide checks the request, unless it is a preflight that may go free.
+func (g *guard) decide(r *http.Request, request Request) (Decision, error) {
+	address := request.Attributes["ip"]
+	if isPreflight(r) {
+		peek := request
+		peek.Peek = true
+		d, err := g.Limiter.Check(r.Context(), peek)
+		if err != nil {
+			return d, err
+		} else if !cors.Stops(d.Reason) && len(d.Limits) > 0 && g.preflights.Take(address) {
+			return Decision{Allowed: true}, nil
 		}
-	})
+		return g.check(r.Context(), request)
+	}
+	d, err := g.check(r.Context(), request)
+	if d.Allowed && len(d.Limits) > 0 && r.Header.Get("Origin") != "" {
+		g.preflights.Earn(address)
+	}
+	return d, err
+}
+
+// isPreflight reports whether a browser could have sent r as a CORS preflight.
+func isPreflight(r *http.Request) bool {
+	has := func(name string) bool { return len(r.Header[name]) > 0 }
+	return r.Method == http.MethodOptions && r.ContentLength == 0 && has("Origin") && has("Access-Control-Request-Method") &&
+		!slices.ContainsFunc([]string{"Authorization", "Cookie", "Upgrade", "X-Http-Method-Override"}, has)
 }
 
 // check asks again if the request may have overtaken the report that frees its slot.
-func (m Middleware) check(r *http.Request, reports *reporter) (Decision, error) {
-	request, untried := m.describe(r), reports.untried()
-	d, err := m.Limiter.Check(r.Context(), request)
+func (g *guard) check(ctx context.Context, request Request) (Decision, error) {
+	untried := g.reports.untried()
+	d, err := g.Limiter.Check(ctx, request)
 	if d.ForSlot && untried != nil {
 		select {
 		case <-untried:
-			return m.Limiter.Check(r.Context(), request)
+			return g.Limiter.Check(ctx, request)
 		case <-time.After(slotPatience):
 		}
 	}
@@ -86,16 +141,47 @@ func (m Middleware) describe(r *http.Request) Request {
 	return check
 }
 
-func serveAndReport(next http.Handler, w http.ResponseWriter, r *http.Request, ticket string, reports *reporter) {
-	start, recorder, spent := time.Now(), &recorder{ResponseWriter: w}, &spending{costs: map[string]int64{}}
-	status := http.StatusInternalServerError // if the handler panics
-	defer func() {
-		spent.mu.Lock()
-		defer spent.mu.Unlock()
-		reports.send(r.Context(), Report{Ticket: ticket, Costs: maps.Clone(spent.costs), Status: status, Latency: time.Since(start)})
-	}()
-	next.ServeHTTP(recorder, r.WithContext(context.WithValue(r.Context(), spendingKey{}, spent)))
-	status = cmp.Or(recorder.status, http.StatusOK)
+// visit is in the context of a request that a guard has let in.
+type visit struct {
+	guard   *guard
+	header  http.Header // the response's
+	outcome *outcome    // nil without a ticket
+	outer   *visit
+}
+
+type visitKey struct{}
+
+func visitOf(ctx context.Context) *visit {
+	v, _ := ctx.Value(visitKey{}).(*visit)
+	return v
+}
+
+// admitted reports whether this is an internal redirect of a request that has paid. A call within
+// a batch has the same context too, but a response of its own, and pays for itself.
+func (g *guard) admitted(w http.ResponseWriter, r *http.Request) bool {
+	for v := visitOf(r.Context()); v != nil; v = v.outer {
+		if v.guard == g && reflect.ValueOf(v.header).Pointer() == reflect.ValueOf(w.Header()).Pointer() {
+			return true
+		}
+	}
+	return false
+}
+
+func (g *guard) serve(w http.ResponseWriter, r *http.Request, ticket string, estimates map[string]int64) {
+	ctx := r.Context()
+	v := &visit{guard: g, header: w.Header(), outer: visitOf(ctx)}
+	inner := r.WithContext(context.WithValue(ctx, visitKey{}, v))
+	// The server removes an upload's temporary files, and outer middleware reads the route, from the original.
+	defer func() { r.MultipartForm, r.Pattern = inner.MultipartForm, inner.Pattern }()
+	if ticket == "" {
+		g.next.ServeHTTP(w, inner)
+		return
+	}
+	v.outcome = &outcome{estimates: estimates, send: func(report Report) {
+		report.Ticket = ticket
+		g.reports.send(ctx, report)
+	}}
+	v.outcome.serve(g.next, w, inner)
 }
 
 func tell(onError func(error), err error) {
@@ -103,45 +189,3 @@ func tell(onError func(error), err error) {
 		onError(err)
 	}
 }
-
-type spendingKey struct{}
-
-type spending struct {
-	mu    sync.Mutex
-	costs map[string]int64
-}
-
-// SetCost tells the Middleware, from inside a handler, what the request really spent of a unit.
-func SetCost(ctx context.Context, unit string, total int64) {
-	if s, ok := ctx.Value(spendingKey{}).(*spending); ok {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.costs[unit] = total
-	}
-}
-
-// recorder notes the status of a response. It can still stream and be upgraded.
-type recorder struct {
-	http.ResponseWriter
-	status int
-}
-
-func (r *recorder) WriteHeader(status int) {
-	if r.status == 0 && status >= http.StatusOK {
-		r.status = status
-	}
-	r.ResponseWriter.WriteHeader(status)
-}
-
-func (r *recorder) Write(p []byte) (int, error) {
-	r.status = cmp.Or(r.status, http.StatusOK)
-	return r.ResponseWriter.Write(p)
-}
-
-func (r *recorder) Flush() { _ = http.NewResponseController(r.ResponseWriter).Flush() }
-
-func (r *recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	return http.NewResponseController(r.ResponseWriter).Hijack()
-}
-
-func (r *recorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }

@@ -18,6 +18,7 @@ import (
 )
 
 var (
+	errClosed   = errors.New("weir: the Limiter is closed")
 	errNegative = fmt.Errorf("%w: a cost must be 0 or more", client.ErrInvalid)
 	errTooLarge = fmt.Errorf("%w: it may have at most %d attributes, as many costs, and %d KiB", client.ErrInvalid, wire.MaxAttributes, wire.MaxBody>>10)
 )
@@ -38,6 +39,8 @@ var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 func (l *Limiter) Check(ctx context.Context, r client.Request) (client.Decision, error) {
 	if err := ctx.Err(); err != nil {
 		return client.Decision{}, err
+	} else if l.closed.Load() {
+		return client.Decision{}, errClosed
 	}
 	x := exchanges.Get().(*exchange)
 	defer exchanges.Put(x)

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-limiter/weir/adapters/rulefile"
@@ -52,7 +53,10 @@ type Local interface {
 }
 
 // Limiter is a client.Limiter.
-type Limiter struct{ node *node.Node }
+type Limiter struct {
+	node   *node.Node
+	closed atomic.Bool
+}
 
 // New starts a Limiter. It does not wait for the store.
 func New(o Options) (*Limiter, error) {
@@ -89,8 +93,12 @@ func New(o Options) (*Limiter, error) {
 		return nil, fmt.Errorf("weir: invalid rules:\n%w", err)
 	}
 	n.Start()
-	return &Limiter{n}, nil
+	return &Limiter{node: n}, nil
 }
 
 // Close refuses the requests that are queued, leaves the fleet and closes the store.
-func (l *Limiter) Close() error { return l.node.Stop(nil) }
+// Any later check is an error.
+func (l *Limiter) Close() error {
+	l.closed.Store(true)
+	return l.node.Stop(nil)
+}
