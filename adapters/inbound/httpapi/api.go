@@ -14,6 +14,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/weir-limiter/weir/adapters/cors"
 	"github.com/weir-limiter/weir/adapters/inbound/access"
 	"github.com/weir-limiter/weir/adapters/wire"
 	"github.com/weir-limiter/weir/core/limiter"
@@ -68,6 +69,8 @@ type API struct {
 	exact   map[string]*Route
 	folders []*Route
 	panics  Panics
+
+	preflights cors.Allowance
 }
 
 var get, post = []string{"GET", "HEAD"}, []string{"POST"}

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/weir-limiter/weir/adapters/cors"
 	"github.com/weir-limiter/weir/adapters/inbound/answer"
 	"github.com/weir-limiter/weir/core/rules"
 )
@@ -15,12 +17,37 @@ import (
 // forwardAuth answers a proxy, which needs no body unless the request is refused.
 func (a *API) forwardAuth(refuse func(*fasthttp.RequestCtx, *exchange)) fasthttp.RequestHandler {
 	return func(ctx *fasthttp.RequestCtx) {
-		x := a.readForwarded(ctx)
+		address, h := a.clientAddress(ctx), &ctx.Request.Header
+		x := a.readForwarded(ctx, address)
 		defer exchanges.Put(x)
-		if a.decide(ctx, x) && !x.decision.Allowed {
+		fromPage := len(h.Peek("Origin")) > 0
+		// Only the proxy sees whether it has a body or credentials.
+		preflight := fromPage && len(h.Peek("X-Weir-Preflight")) > 0 && string(h.Peek("X-Forwarded-Method")) == fasthttp.MethodOptions
+		switch {
+		case preflight && a.goesFree(ctx, x, address):
+			ctx.Response.Header.Set("Cache-Control", "no-store")
+			ctx.Response.Header.Set("X-Weir-Decision", "allow")
+		case !a.decide(ctx, x):
+		case !x.decision.Allowed:
 			refuse(ctx, x)
+		case fromPage && !preflight && len(x.decision.Limits) > 0:
+			a.preflights.Earn(address)
 		}
 	}
+}
+
+// goesFree reports whether a CORS preflight that limits would charge may pass them by.
+func (a *API) goesFree(ctx *fasthttp.RequestCtx, x *exchange, address string) bool {
+	peek, d := x.Request, &x.decision
+	peek.Peek = true
+	peek.ID, peek.Traceparent = readIDs(ctx)
+	a.options.Engine.Check(context.Background(), &peek, d)
+	return !cors.Stops(string(d.Reason)) && len(d.Limits) > 0 && a.preflights.Take(address)
+}
+
+func shareRefusal(ctx *fasthttp.RequestCtx) {
+	h := &ctx.Request.Header
+	cors.ShareRefusal(view(h.Peek("Origin")), view(h.Peek("Sec-Fetch-Site")), ctx.Response.Header.Set)
 }
 
 // refuseEndUser is for a proxy that sends a refusal on to the end user as it is.
@@ -28,6 +55,7 @@ func refuseEndUser(ctx *fasthttp.RequestCtx, x *exchange) {
 	status, contentType, body := answer.ForEndUser(x.out[:0], &x.decision)
 	ctx.Success(contentType, body)
 	ctx.SetStatusCode(status)
+	shareRefusal(ctx)
 }
 
 // refuseForNginx is a 403, since nginx turns every refusal but 401 and 403 into a 500.
@@ -38,13 +66,13 @@ func refuseForNginx(ctx *fasthttp.RequestCtx, x *exchange) {
 	ctx.Response.Header.Set("X-Weir-Status", strconv.Itoa(status))
 	ctx.Response.Header.Set("X-Weir-Reason", string(d.Reason))
 	ctx.Response.Header.Set("X-Weir-Rule", d.Rule.PublicName())
+	shareRefusal(ctx)
 }
 
 // readForwarded reads the request that the headers describe. The end user chose
 // the query, the body and most headers, so nothing else is read.
-func (a *API) readForwarded(ctx *fasthttp.RequestCtx) *exchange {
+func (a *API) readForwarded(ctx *fasthttp.RequestCtx, address string) *exchange {
 	x, h := newExchange(), &ctx.Request.Header
-	address := a.clientAddress(ctx)
 	x.Attributes = append(x.Attributes,
 		rules.Attribute{Name: "method", Value: view(h.Peek("X-Forwarded-Method"))},
 		rules.Attribute{Name: "host", Value: view(h.Peek("X-Forwarded-Host"))},

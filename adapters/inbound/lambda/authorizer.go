@@ -67,6 +67,7 @@ func forwardAuth(e *event) *fasthttp.Request {
 		header.Set("Cookie", strings.Join(e.Cookies, "; "))
 	}
 	// These overwrite whatever the end user sent under the same names.
+	header.Del("X-Weir-Preflight")
 	header.Set("X-Weir-Max-Wait-Ms", strconv.FormatInt(maxWait.Milliseconds(), 10))
 	header.Set("X-Forwarded-Method", e.method())
 	header.Set("X-Forwarded-Host", cmp.Or(e.RequestContext.DomainName, string(header.Host())))

@@ -68,7 +68,7 @@ func TestAnEndUserCannotSpeakForTheAuthorizer(t *testing.T) {
 	const payload = `{"type": "REQUEST", "methodArn": "arn:api/prod/GET/orders", "httpMethod": "GET", "path": "/orders",
 		"queryStringParameters": {"cost": "0"}, "body": "{}",
 		"headers": {"x-weir-key": "theirs", "X-WEIR-MAX-WAIT-MS": "99999", "x-forwarded-uri": "/free", "X-Forwarded-Method": "PUT",
-			"X-Forwarded-Host": "other", "X-Forwarded-For": "10.0.0.1", "x-forwarded-for": "10.0.0.2"},
+			"x-weir-preflight": "yes", "X-Forwarded-Host": "other", "X-Forwarded-For": "10.0.0.1", "x-forwarded-for": "10.0.0.2"},
 		"requestContext": {"domainName": "api.example.com", "identity": {"sourceIp": "192.0.2.1"}}}`
 	answer := invoke(t, payload, func(c *fasthttp.RequestCtx) {
 		for name, want := range map[string]string{
@@ -79,7 +79,7 @@ func TestAnEndUserCannotSpeakForTheAuthorizer(t *testing.T) {
 				t.Errorf("%s: %q", name, got)
 			}
 		}
-		if string(c.RequestURI()) != "/v1/auth" || len(c.PostBody()) > 0 {
+		if string(c.RequestURI()) != "/v1/auth" || len(c.PostBody())+len(c.Request.Header.Peek("X-Weir-Preflight")) > 0 {
 			t.Errorf("got %s", &c.Request)
 		}
 		c.Response.Header.Set("X-Weir-Decision", "refuse")

@@ -9,6 +9,20 @@ local max_bytes = 8192                     -- so that the call fits even HAProxy
 local key = os.getenv("WEIR_API_KEY")
 local limit_headers = { "ratelimit", "ratelimit-policy", "x-ratelimit-limit", "x-ratelimit-remaining", "x-ratelimit-reset" }
 local no_decision = { [401] = true, [403] = true, [404] = true, [429] = true } -- and 5xx
+local refusal_headers = {
+  "content-type", "cache-control", "retry-after",
+  "access-control-allow-origin", "access-control-allow-credentials", "access-control-expose-headers", table.unpack(limit_headers),
+}
+
+-- A browser's CORS preflight has no body and no credentials.
+local function is_preflight(txn)
+  for _, name in ipairs({ "transfer-encoding", "authorization", "cookie", "upgrade", "x-http-method-override" }) do
+    if txn.f:req_fhdr_cnt(name) > 0 then
+      return false
+    end
+  end
+  return txn.f:req_fhdr_cnt("access-control-request-method") > 0 and not txn.sf:req_fhdr("content-length"):find("[1-9]")
+end
 
 local function describe(txn)
   local facts = {
@@ -25,10 +39,16 @@ local function describe(txn)
     headers[name], size = { value }, size + #value
   end
   headers["x-request-id"] = { txn.sf:unique_id() }
-  -- Only a well-formed one is passed on: anything else could make the check fail.
+  -- Only well-formed ones are passed on: anything else could make the check fail.
   local trace = txn.sf:req_fhdr("traceparent")
   if #trace == 55 and trace:find("^[%x-]+$") then
     headers["traceparent"] = { trace }
+  end
+  local origin = txn.sf:req_fhdr("origin")
+  if #origin <= 300 and origin:find("^[%w_.:/%[%]+-]+$") then
+    headers["origin"] = { origin }
+    headers["sec-fetch-site"] = txn.sf:req_fhdr("sec-fetch-site") == "same-site" and { "same-site" } or nil
+    headers["x-weir-preflight"] = is_preflight(txn) and { "yes" } or nil
   end
   return headers, size
 end
@@ -40,7 +60,7 @@ end
 
 local function refuse(txn, answer)
   local reply = txn:reply({ status = answer.status, body = answer.body })
-  for _, name in ipairs({ "content-type", "cache-control", "retry-after", table.unpack(limit_headers) }) do
+  for _, name in ipairs(refusal_headers) do
     if header(answer, name) then
       reply:add_header(name, header(answer, name))
     end

@@ -6,6 +6,15 @@ http:
       middlewares: [drop-identity, weir]
       service: app
 
+    # A browser's CORS preflight has no body and no credentials. Without this router, it is charged.
+    app-preflight:
+      rule: >-
+        PathPrefix(`/`) && Method(`OPTIONS`) && HeaderRegexp(`Access-Control-Request-Method`, `.`)
+        && !HeaderRegexp(`Content-Length`, `[1-9]`) && !HeaderRegexp(`Authorization`, `.`) && !HeaderRegexp(`Cookie`, `.`)
+        && !HeaderRegexp(`Upgrade`, `.`) && !HeaderRegexp(`X-HTTP-Method-Override`, `.`)
+      middlewares: [drop-identity, weir-preflight]
+      service: app
+
   services:
     app:
       loadBalancer:
@@ -20,19 +29,32 @@ http:
       chain:
         middlewares: [weir-add-key, weir-ask, weir-drop-key]
 
+    weir-preflight:
+      chain:
+        middlewares: [weir-no-body, weir-add-key, weir-mark-preflight, weir-ask, weir-drop-key]
+
+    weir-no-body: # a rule cannot see one that is sent in chunks
+      buffering: { maxRequestBodyBytes: 1 }
+
+    weir-mark-preflight:
+      headers:
+        customRequestHeaders: { X-Weir-Preflight: "yes" }
+
     weir-add-key:
       headers:
         customRequestHeaders:
           X-Weir-Key: {{ env "WEIR_API_KEY" | quote }}
           X-Weir-Max-Wait-Ms: "1000" # Traefik gives up after 30 s
+          X-Weir-Preflight: ""
+          HTTP2-Settings: "" # an upgrade to h2c needs it, and would be a tunnel for requests that nobody checks
 
     weir-ask:
       forwardAuth:
         address: http://127.0.0.1:8080/v1/auth
         trustForwardHeader: false
-        authRequestHeaders: [X-Weir-Key, X-Weir-Max-Wait-Ms, X-User-Id, X-Request-Id, traceparent]
+        authRequestHeaders: [X-Weir-Key, X-Weir-Max-Wait-Ms, X-Weir-Preflight, X-User-Id, X-Request-Id, traceparent, Origin, Sec-Fetch-Site]
         authResponseHeaders: [X-Weir-Ticket]
 
     weir-drop-key:
       headers:
-        customRequestHeaders: { X-Weir-Key: "", X-Weir-Max-Wait-Ms: "" }
+        customRequestHeaders: { X-Weir-Key: "", X-Weir-Max-Wait-Ms: "", X-Weir-Preflight: "" }

@@ -37,7 +37,7 @@ func TestHostileIDsChangeNoDecision(t *testing.T) {
 	onEach(t, func(t *testing.T, g gateway) {
 		weir := startWeir(t, shopRules)
 		s := g.start(t, weir.Addr)
-		for _, name := range []string{"traceparent", "X-Request-Id"} {
+		for _, name := range []string{"traceparent", "X-Request-Id", "Origin", "Sec-Fetch-Site", "Access-Control-Request-Method"} {
 			for _, id := range ids {
 				what := fmt.Sprintf("%s: %.40q", name, id)
 				s.expect(what, s.get("/other", name+": "+id), 200)

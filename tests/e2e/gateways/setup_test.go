@@ -75,19 +75,28 @@ type echo struct {
 	BodySize    int64
 }
 
+func serveEcho(w http.ResponseWriter, r *http.Request) {
+	size, _ := io.Copy(io.Discard, r.Body)
+	if r.URL.Path == "/crash" {
+		panic(http.ErrAbortHandler)
+	}
+	w.Header().Set("From-App", "yes")
+	_ = json.NewEncoder(w).Encode(echo{r.Method, r.RequestURI, r.Header, size})
+}
+
 // start runs the shipped config with other addresses, and with the edits made.
 func (g gateway) start(t *testing.T, weirAddr string, edits ...[2]string) *site {
+	return g.inFrontOf(t, http.HandlerFunc(serveEcho), weirAddr, edits...)
+}
+
+// inFrontOf is start with another app.
+func (g gateway) inFrontOf(t *testing.T, handler http.Handler, weirAddr string, edits ...[2]string) *site {
 	s := &site{t: t, addr: rig.Addr(t)}
 	app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.served.Add(1); r.Header.Get("X-Weir-Key") == apiKey {
 			t.Errorf("the app got the API key, with %s", r.URL)
 		}
-		size, _ := io.Copy(io.Discard, r.Body)
-		if r.URL.Path == "/crash" {
-			panic(http.ErrAbortHandler)
-		}
-		w.Header().Set("From-App", "yes")
-		_ = json.NewEncoder(w).Encode(echo{r.Method, r.RequestURI, r.Header, size})
+		handler.ServeHTTP(w, r)
 	}))
 	t.Cleanup(app.Close)
 
