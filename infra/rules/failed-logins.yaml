@@ -5,11 +5,11 @@ rules:
     key: [account]
     algorithm: sliding_window
     rate: 5/15m
-    reset_on: [2xx]
+    reset_on: [204]
     refund_on: [5xx]
   - name: address-failures # one address that tries many accounts
     match: { method: POST, path: /login }
     key: [ip]
     algorithm: sliding_window
     rate: 20/15m
-    refund_on: [2xx, 5xx]
+    refund_on: [204, 5xx]

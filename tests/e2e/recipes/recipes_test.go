@@ -146,15 +146,17 @@ func TestFailedLogins(t *testing.T) {
 		}
 	}
 	alice := login("alice", "192.0.2.1")
-	try(25, alice, 200)
+	try(25, alice, 204)
 	try(6, alice, 503)
 	try(4, alice, 401)
-	try(1, alice, 200)
-	try(5, alice, 401)
+	try(1, alice, 204)
+	for _, wrongPassword := range []int{200, 302, 303, 401, 422} {
+		try(1, alice, wrongPassword)
+	}
 	r.refused(login("ALICE", "192.0.2.2"), "account-failures")
 
 	for i := range 20 {
-		try(1, login("own", "192.0.2.3"), 200) // a success clears nothing of the address
+		try(1, login("own", "192.0.2.3"), 204) // a success clears nothing of the address
 		try(1, login(fmt.Sprint("guess", i), "192.0.2.3"), 401)
 	}
 	r.refused(login("bob", "192.0.2.3"), "address-failures")
