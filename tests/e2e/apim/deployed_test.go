@@ -33,7 +33,7 @@ func deployedFragments(t *testing.T) map[string]map[string]string {
 	}
 	rig.Must(t, os.WriteFile(filepath.Join(dir, "all.bicepparam"), []byte(source+"}\n"), 0o600))
 	rig.Must(t, os.WriteFile(filepath.Join(dir, "all.bicep"), []byte("param all object\noutput all object = all\n"), 0o600))
-	run(t, rig.Tool(t, "bicep"), "build-params", "--no-restore", filepath.Join(dir, "all.bicepparam"))
+	rig.Run(t, "", nil, rig.Tool(t, "bicep"), "build-params", "--no-restore", filepath.Join(dir, "all.bicepparam"))
 
 	text, err := os.ReadFile(filepath.Join(dir, "all.json"))
 	rig.Must(t, err)

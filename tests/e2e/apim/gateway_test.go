@@ -10,7 +10,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -74,29 +73,10 @@ func (g gateway) on(tier string) gateway {
 }
 
 func startGateway(t *testing.T) gateway {
-	dotnet, dir := rig.Tool(t, "dotnet"), t.TempDir()
-	sdks := strings.Split(strings.TrimSpace(run(t, dotnet, "--list-sdks")), "\n") // VERSION [FOLDER]
-	version, folder, _ := strings.Cut(sdks[len(sdks)-1], " ")
-	sdk := filepath.Join(strings.Trim(folder, "[]"), version)
-
-	program := filepath.Join(dir, "gateway.dll")
-	args := []string{"exec", filepath.Join(sdk, "Roslyn/bincore/csc.dll"), "-nologo", "-out:" + program, "-recurse:gateway/*.cs"}
-	references, err := filepath.Glob(filepath.Join(sdk, "../../packs/Microsoft.NETCore.App.Ref/*/ref/*/*.dll"))
-	rig.Must(t, err)
-	for _, library := range []string{"Newtonsoft.Json.dll", "Roslyn/bincore/Microsoft.CodeAnalysis.dll", "Roslyn/bincore/Microsoft.CodeAnalysis.CSharp.dll"} {
-		rig.Must(t, os.Symlink(filepath.Join(sdk, library), filepath.Join(dir, filepath.Base(library))))
-		references = append(references, filepath.Join(sdk, library))
-	}
-	for _, reference := range references {
-		args = append(args, "-r:"+reference)
-	}
-	run(t, dotnet, args...)
-
+	command := rig.CSharp(t, "gateway/*.cs", "Newtonsoft.Json.dll", "Roslyn/bincore/Microsoft.CodeAnalysis.dll", "Roslyn/bincore/Microsoft.CodeAnalysis.CSharp.dll")
 	url := "http://" + rig.Addr(t) + "/"
-	process := rig.Start(t, rig.Command{
-		Path: dotnet,
-		Args: []string{"exec", "--runtimeconfig", filepath.Join(sdk, "Roslyn/bincore/csc.runtimeconfig.json"), program, url},
-	})
+	command.Args = append(command.Args, url)
+	process := rig.Start(t, command)
 	// Probing the port instead can crash HttpListener as it starts.
 	rig.Eventually(t, "the gateway to listen", func() bool { return strings.Contains(process.Output(), "listening") })
 	return gateway{url: url, key: apiKey, deployed: deployedFragments(t)}.on("Consumption")
@@ -168,15 +148,6 @@ func setting(t *testing.T, variables ...string) string {
 		lines += "<set-variable name='" + variables[i] + "' value='" + variables[i+1] + "' />"
 	}
 	return strings.Replace(example(t, "per-subscription"), "<base />", lines, 1)
-}
-
-func run(t *testing.T, program string, args ...string) string {
-	t.Helper()
-	output, err := exec.Command(program, args...).CombinedOutput()
-	if err != nil {
-		t.Fatalf("%s: %v\n%s", program, err, output)
-	}
-	return string(output)
 }
 
 // The subtests share one gateway, since compiling the expressions takes seconds.
