@@ -15,6 +15,8 @@ static_resources:
                 "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
                 stat_prefix: public
                 use_remote_address: true # and not the client's X-Forwarded-For
+                upgrade_configs: [{ upgrade_type: websocket }]
+                stream_idle_timeout: 3600s
                 # Its default format has x-request-id, which Weir logs with a refusal.
                 access_log:
                   - name: envoy.access_loggers.stdout
@@ -25,7 +27,7 @@ static_resources:
                     - name: app
                       domains: ["*"]
                       routes:
-                        - { match: { prefix: / }, route: { cluster: app } }
+                        - { match: { prefix: / }, route: { cluster: app, timeout: 0s } } # the default cuts a stream off after 15 s
                       rate_limits:
                         # Without skip_if_absent, a request that lacks the header is not checked at all.
                         - actions:
