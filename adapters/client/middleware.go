@@ -34,6 +34,9 @@ type Middleware struct {
 const slotPatience = 500 * time.Millisecond
 
 // Wrap returns a handler that passes allowed requests to next, and reports in the background how they went.
+// A report that fails is sent again for one to two minutes, and at most 10,000 wait. A request that finds no
+// free concurrency slot while reports are on their way waits up to 0.5 s for them, and is checked once more.
+// An oversized check gets 400, whatever FailClosed says.
 func (m Middleware) Wrap(next http.Handler) http.Handler {
 	return &guard{Middleware: m, next: next, reports: reporter{
 		limiter: m.Limiter, onError: m.OnError, underWay: cmp.Or(m.Reports, new(sync.WaitGroup)), sending: make(chan struct{}, maxSending),

@@ -14,6 +14,9 @@ import (
 // the call. The pause is reported as a debt, which refuses everyone until it has drained:
 //
 //   - {name: retry-after, key: [host], unit: pause_ms, rate: 1000/s, burst: 1}
+//
+// A pause lasts a day at most. Other processes still use the turns that they had booked,
+// and processes that report at the same instant add their pauses up.
 const (
 	PauseRule = "retry-after"
 	pauseUnit = "pause_ms"

@@ -25,7 +25,8 @@ type Transport struct {
 	pauses pauses
 }
 
-// RoundTrip implements http.RoundTripper. The call is reported when its body ends or is closed.
+// RoundTrip implements http.RoundTripper. The call is reported when its body ends or is closed,
+// and as 502 if it got no response.
 func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	ctx := r.Context()
 	check := Request{Attributes: map[string]string{"method": cmp.Or(r.Method, "GET"), "host": r.URL.Host, "path": r.URL.EscapedPath()}}

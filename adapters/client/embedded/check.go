@@ -35,7 +35,7 @@ type exchange struct {
 var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
 // Check implements client.Limiter. Trouble with the store is no error: each rule's
-// on_store_failure decides then.
+// on_store_failure decides then. StoreTimeout bounds a call to the store; the context does not.
 func (l *Limiter) Check(ctx context.Context, r client.Request) (client.Decision, error) {
 	if err := ctx.Err(); err != nil {
 		return client.Decision{}, err

@@ -39,7 +39,7 @@ type Options struct {
 	StoreTimeout      time.Duration
 	ExpectedInstances int
 	MaxKeys           int
-	// DataDir, beside a Store, keeps the last saved rules and what Close could not pay.
+	// DataDir, beside a Store, keeps the last saved rules and blocks, and what Close could not pay.
 	DataDir string
 	APIKeys []string // those of a service that is to settle this Limiter's tickets
 	Log     *slog.Logger
@@ -58,7 +58,7 @@ type Limiter struct {
 	closed atomic.Bool
 }
 
-// New starts a Limiter. It does not wait for the store.
+// New starts a Limiter. It does not wait for the store, but the first checks do, for up to 2 s.
 func New(o Options) (*Limiter, error) {
 	switch {
 	case o.Store != nil && o.Local != nil:
