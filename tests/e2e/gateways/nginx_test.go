@@ -13,8 +13,8 @@ import (
 
 func TestNginxChargesAnInternalRedirectOnceAndKeepsItsErrorPages(t *testing.T) {
 	root := t.TempDir()
-	rig.Must(t, os.Mkdir(filepath.Join(root, "docs"), 0o700))
-	for name, text := range map[string]string{"docs/index.html": "the index", "sorry.html": "our own page", "users": ""} {
+	rig.Must(t, os.Mkdir(filepath.Join(root, "help"), 0o700))
+	for name, text := range map[string]string{"help/index.html": "the index", "sorry.html": "our own page", "users": ""} {
 		rig.Must(t, os.WriteFile(filepath.Join(root, name), []byte(text), 0o600))
 	}
 	const ours = "error_page 401 = @weir_refused;"
@@ -23,8 +23,8 @@ func TestNginxChargesAnInternalRedirectOnceAndKeepsItsErrorPages(t *testing.T) {
 		root ` + root + `;
 		error_page 403 404 502 /sorry.html;
 		location = /sorry.html { internal; auth_request off; }
-		location /docs/ { index index.html; }
-		location /spa/ { try_files $uri /docs/index.html; }
+		location /help/ { index index.html; }
+		location /spa/ { try_files $uri /help/index.html; }
 		location /routed/ { try_files $uri /front-controller; }
 		location /denied { deny all; }
 		location /basic { auth_basic staff; auth_basic_user_file ` + root + `/users; }`})
@@ -32,8 +32,8 @@ func TestNginxChargesAnInternalRedirectOnceAndKeepsItsErrorPages(t *testing.T) {
 		status int
 		body   string
 	}{
-		"/docs/": {200, "the index"}, "/spa/cart": {200, "the index"}, "/routed/7": {200, `"X-Weir-Ticket":["`},
-		"/docs/missing": {404, "our own page"}, "/crash": {502, "our own page"},
+		"/help/": {200, "the index"}, "/spa/cart": {200, "the index"}, "/routed/7": {200, `"X-Weir-Ticket":["`},
+		"/help/missing": {404, "our own page"}, "/crash": {502, "our own page"},
 	} {
 		if r := s.get(path); r.status != want.status || !strings.Contains(r.body, want.body) || strings.Join(r.header.Values("X-RateLimit-Limit"), ",") != "1" {
 			t.Errorf("%s: got %d %v\n%s", path, r.status, r.header, r.body)

@@ -224,7 +224,7 @@ func (f *front) scarce(method, body string, headers ...string) reply {
 }
 
 func TestABrowserCanReadARefusal(t *testing.T) {
-	onEachFront(t, func(t *testing.T, f *front) {
+	onEachFront(t, func(_ *testing.T, f *front) {
 		for _, want := range []int{200, 200, 429} {
 			f.same(f.scarce("OPTIONS", "", preflight...).status, 204)
 			f.same(f.scarce("PUT", "", preflight[0]).status, want)
