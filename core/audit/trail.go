@@ -39,10 +39,11 @@ const (
 	Credit      Action = "credit"
 	Signal      Action = "signal"
 	Account     Action = "account"
+	Retire      Action = "retire"
 )
 
 // Actions lists them all.
-var Actions = []Action{Save, Rollback, File, Block, Unblock, Override, EndOverride, Reset, Credit, Signal, Account}
+var Actions = []Action{Save, Rollback, File, Block, Unblock, Override, EndOverride, Reset, Credit, Signal, Account, Retire}
 
 // Entry is one change. It holds secrets only as fingerprints.
 type Entry struct {

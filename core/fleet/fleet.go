@@ -36,6 +36,7 @@ type Options struct {
 	Timeout           time.Duration // the default is the backend's
 	ExpectedInstances int           // the fleet's size until it has been counted
 	MaxKeys           int
+	InRegions         bool              // the backend is one of several
 	Clock             func() int64      // the engine's
 	OnCall            func(Call)        // told of each call to the backend
 	OnOutage          func(cause error) // told when an outage starts, and with nil when it ends; must not block
@@ -49,6 +50,7 @@ type Store struct {
 	traits      store.Traits
 	leases      *lease.Stage
 	outage      *outage.Stage
+	direct      store.Store // the stage that calls the backend
 	census      *census.Census
 	counting    sync.Mutex
 	counted     int64       // when the census last ran
@@ -78,6 +80,9 @@ func New(backend store.Backend, o Options) *Store {
 	partitions := &partition.Stage{Next: s.outage, PartitionOf: backend.Partition, Reports: reports}
 	s.leases = lease.New(&seen.Stage{Table: lastSeen, Next: partitions}, o.Clock)
 	s.Store, s.census = s.leases, census.New(batched, o.Clock, o.Namespace, max(o.ExpectedInstances, 1))
+	if s.direct = batched; !o.InRegions {
+		s.census.Leaves(census.OnlyStore)
+	}
 	return s
 }
 

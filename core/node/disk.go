@@ -53,68 +53,69 @@ type clustered interface {
 
 var fleetKind, handoverKind = documents.Kind{Format: 1}, documents.Kind{Format: 1, Compressed: true}
 
-func (n *Node) useDisk() {
-	if n.options.Disk == nil {
-		return
+func (n *Node) useDisk(l *link) []upkeep.Task {
+	if l.disk == nil {
+		return nil
 	}
 	var once sync.Once
-	n.Copies = documents.Copies{Store: n.options.Disk, OnError: func(err error) {
-		once.Do(func() {
-			n.options.Log.Warn("no copy kept for a start without the store: check --data-dir", "cause", err)
-		})
+	l.copies = documents.Copies{Store: l.disk, OnError: func(err error) {
+		once.Do(func() { l.log.Warn("no copy kept for a start without the store: check --data-dir", "cause", err) })
 	}}
-	n.tasks = append(n.tasks, upkeep.Task{Every: time.Second, Run: n.saveFleet}, upkeep.Task{Every: 2 * time.Second, Run: n.payForOthers})
+	return []upkeep.Task{{Every: time.Second, Run: l.saveFleet}, {Every: 2 * time.Second, Run: func(context.Context) { n.payForOthers(l) }}}
 }
 
-func (n *Node) saveFleet(context.Context) {
-	known := fleetCopy{Instances: n.fleet.Instances()}
-	if backend, is := n.backend.(clustered); is {
+func (l *link) saveFleet(context.Context) {
+	known := fleetCopy{Instances: l.Fleet.Instances()}
+	if backend, is := l.Backend.(clustered); is {
 		known.Peers = backend.Peers()
 	}
-	if n.fleet.Counted() && (known.Instances != n.saved.Instances || !slices.Equal(known.Peers, n.saved.Peers)) {
-		n.saved = known
-		documents.SaveCopy(n.Copies, fleetKind, "fleet", &known)
+	if l.Fleet.Counted() && (known.Instances != l.saved.Instances || !slices.Equal(known.Peers, l.saved.Peers)) {
+		l.saved = known
+		documents.SaveCopy(l.copies, fleetKind, "fleet", &known)
 	}
 }
 
 // resume goes on where an earlier process left off.
-func (n *Node) resume() {
-	if n.options.Disk == nil {
+func (n *Node) resume(l *link) {
+	if l.disk == nil {
 		return
 	}
-	if saved := documents.LoadCopy[fleetCopy](n.Copies, fleetKind, "fleet"); saved != nil {
-		n.saved = *saved
+	if saved := documents.LoadCopy[fleetCopy](l.copies, fleetKind, "fleet"); saved != nil {
+		l.saved = *saved
 	}
-	if backend, is := n.backend.(clustered); is {
-		backend.AddPeers(n.saved.Peers)
+	if backend, is := l.Backend.(clustered); is {
+		backend.AddPeers(l.saved.Peers)
 	}
-	entry, err := n.takeOver()
-	if n.fleet.Resume(n.saved.Instances, entry); err != nil {
-		n.options.Log.Error("unpaid usage not read", "cause", err)
+	entry, err := n.takeOver(l)
+	if l.Fleet.Resume(l.saved.Instances, entry); err != nil {
+		l.log.Error("unpaid usage not read", "cause", err)
 	}
-	n.options.Disk.Strays(func(at, home string) {
-		n.options.Log.Error("unpaid usage waits for a store at another address; if that is this store, move the file", "file", at, "to", home)
+	if n.Regions != nil { // the other folders are those of the other regions
+		return
+	}
+	l.disk.Strays(func(at, home string) {
+		l.log.Error("unpaid usage waits for a store at another address; if that is this store, move the file", "file", at, "to", home)
 	})
 }
 
 // payForOthers takes over from an instance that has stopped for good. During an outage a
 // deposit stays, since a process that restarts needs it to keep to its share.
-func (n *Node) payForOthers(context.Context) {
-	if n.fleet.Outage() == nil && n.fleet.Counted() {
-		_, _ = n.takeOver() // the next start names a file that cannot be read
+func (n *Node) payForOthers(l *link) {
+	if l.Fleet.Outage() == nil && l.Fleet.Counted() {
+		_, _ = n.takeOver(l) // the next start names a file that cannot be read
 	}
 }
 
 // takeOver takes on what other processes left on the disk, and returns their newest entry in the census.
-func (n *Node) takeOver() (entry int64, err error) {
+func (n *Node) takeOver(l *link) (entry int64, err error) {
 	var unusable error
-	err = n.options.Disk.Withdraw(func(body []byte) error {
+	err = l.disk.Withdraw(func(body []byte) error {
 		h, err := documents.Decode[handover](handoverKind, body)
 		if err == nil {
 			n.Usage.Inherit(h.Usage)
 			n.InheritUnbilled(h.Unbilled)
-			if entry, unusable = max(entry, h.Entry), errors.Join(unusable, n.fleet.Inherit(h.Unpaid)); len(h.Unpaid) > 0 {
-				n.options.Log.Info("unpaid usage taken over from an earlier process", "keys", len(h.Unpaid))
+			if entry, unusable = max(entry, h.Entry), errors.Join(unusable, l.Fleet.Inherit(h.Unpaid)); len(h.Unpaid) > 0 {
+				l.log.Info("unpaid usage taken over from an earlier process", "keys", len(h.Unpaid))
 			}
 		}
 		return err
@@ -122,29 +123,44 @@ func (n *Node) takeOver() (entry int64, err error) {
 	return entry, errors.Join(err, unusable)
 }
 
-// leave hands over what the store could not be told: to the next process, or else to the log.
+// leave hands over what the stores could not be told.
 func (n *Node) leave() {
 	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()
-	n.chargeUnbilled(ctx)
-	handover := handover{Handover: n.fleet.Leave(ctx), Unbilled: n.TakeUnbilled()}
+	if n.chargeUnbilled(ctx); n.split != nil {
+		n.split.Leave(ctx)
+	}
+	var others sync.WaitGroup
+	defer others.Wait()
+	for _, l := range n.links[1:] {
+		others.Go(func() { n.handOver(l, handover{Handover: l.Fleet.Leave(ctx)}, 0) })
+	}
+	if n.Regions != nil {
+		others.Go(func() { n.Regions.Leave(ctx) })
+	}
+	h := handover{Handover: n.own.Fleet.Leave(ctx), Unbilled: n.TakeUnbilled()}
 	var unindexed int
-	handover.Usage, unindexed = n.Usage.Leave(ctx)
-	if len(handover.Unpaid) == 0 && handover.Entry == 0 && len(handover.Usage) == 0 && len(handover.Unbilled) == 0 {
+	h.Usage, unindexed = n.Usage.Leave(ctx)
+	n.handOver(n.own, h, unindexed)
+}
+
+// handOver writes to the disk, for the next process, or else to the log.
+func (n *Node) handOver(l *link, h handover, unindexed int) {
+	if len(h.Unpaid) == 0 && h.Entry == 0 && len(h.Usage) == 0 && len(h.Unbilled) == 0 {
 		return
 	}
-	body, err := handoverKind.Encode(handover)
-	if n.options.Disk == nil {
+	body, err := handoverKind.Encode(h)
+	if l.disk == nil {
 		err = errors.New("this instance has no data folder")
 	} else if err == nil {
-		err = n.options.Disk.Deposit(body)
+		err = l.disk.Deposit(body)
 	}
 	if err != nil {
-		n.logLost(handover.Handover, err)
+		n.logLost(h.Handover, err)
 		n.logUnindexed(unindexed, err)
-		n.logUnbilled(handover.Unbilled, err)
-	} else if keys := len(handover.Unpaid) + len(handover.Unbilled); keys > 0 {
-		n.options.Log.Warn("unpaid usage kept for the next start", "keys", keys)
+		n.logUnbilled(h.Unbilled, err)
+	} else if keys := len(h.Unpaid) + len(h.Unbilled); keys > 0 {
+		l.log.Warn("unpaid usage kept for the next start", "keys", keys)
 	}
 }
 

@@ -3,8 +3,10 @@
 package node
 
 import (
+	"errors"
 	"io"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-limiter/weir/core/accounts"
@@ -14,6 +16,7 @@ import (
 	"github.com/weir-limiter/weir/core/fleet"
 	"github.com/weir-limiter/weir/core/limiter"
 	"github.com/weir-limiter/weir/core/loss"
+	"github.com/weir-limiter/weir/core/regions"
 	"github.com/weir-limiter/weir/core/rulebook"
 	"github.com/weir-limiter/weir/core/rules"
 	"github.com/weir-limiter/weir/core/store"
@@ -30,6 +33,9 @@ type Options struct {
 	Documents store.Documents
 	Fleet     fleet.Options // its Namespace counts for any Store
 	Disk      Disk          // optional, and only for a fleet
+	// Regions, with the name of this node's own, stand in place of Store and Disk.
+	Regions []Region
+	Region  string
 
 	// Rules is the text of RuleFile if that is set. Otherwise the store owns the rules,
 	// and these are in force until a set is saved.
@@ -58,18 +64,26 @@ type Node struct {
 	Usage     *usage.Keeper
 	Warnings  *warnings.Watch
 	Loss      *loss.Watch
+	Regions   *regions.Watch // nil with one store
+	Crossings regions.Crossings
 
 	options  Options
 	secret   *limiter.StoredSecret // nil with TicketKeys
 	tasks    []upkeep.Task
 	schedule *upkeep.Schedule
 	bans     *banLog
+	halted   atomic.Bool
 	membership
 	start
 }
 
 // New does not call the store. Call Start before the first check.
 func New(o Options) (*Node, error) {
+	if len(o.Regions) > 0 {
+		if err := o.useOwnRegion(); err != nil {
+			return nil, err
+		}
+	}
 	n := &Node{options: o, bans: newBanLog(), Documents: documents.Client{Store: o.Documents, Timeout: time.Second}}
 	engine := limiter.Options{
 		Store: o.Store, Namespace: o.Fleet.Namespace, Rules: n.rules, Secrets: limiter.Keys(o.TicketKeys...),
@@ -77,7 +91,9 @@ func New(o Options) (*Node, error) {
 	}
 	if backend, shared := o.Store.(store.Backend); shared {
 		n.join(backend)
-		engine.Store = n.fleet
+		if engine.Store = n.own.Fleet; n.split != nil {
+			engine.Store = n.split
+		}
 	}
 	if n.traits.Metered {
 		engine.SlotPoll = 200 * time.Millisecond
@@ -105,16 +121,22 @@ func (n *Node) Stop(lastWords func()) error {
 	if n.schedule.Stop(); lastWords != nil {
 		lastWords()
 	}
-	if n.fleet != nil {
+	if n.own != nil {
 		n.leave()
 	} else {
 		n.leaveUsage()
 		n.logUnbilled(n.TakeUnbilled(), limiter.ErrAccountUnknown)
 	}
+	var err error
 	if closer, ok := n.options.Store.(io.Closer); ok {
-		return closer.Close()
+		err = closer.Close()
 	}
-	return nil
+	for _, l := range n.links {
+		if l != n.own {
+			err = errors.Join(err, l.Backend.Close())
+		}
+	}
+	return err
 }
 
 // catchUp runs before each call, since a process that was frozen has missed its timers.
@@ -123,7 +145,8 @@ func (n *Node) catchUp(now int64) (waited bool) {
 	if n.awaitStart() { // which has read all there is, or has waited long enough
 		return true
 	}
-	return n.catchUpWithEdits(now)
+	waited = n.Regions != nil && n.Regions.CatchUp(now)
+	return n.catchUpWithEdits(now) || waited
 }
 
 func (n *Node) observe(d *limiter.Decision) {

@@ -21,9 +21,14 @@ func (n *Node) openRecords() {
 	if !ok {
 		return
 	}
-	n.Records = &documents.Records{Store: records, Timeout: n.Documents.Timeout, Outage: n.Documents.Outage}
+	if n.own != nil {
+		n.Records = n.own.Records
+	} else {
+		n.Records = &documents.Records{Store: records, Timeout: n.Documents.Timeout}
+		n.tasks = append(n.tasks, n.Records.Task())
+	}
 	told := false
-	n.tasks = append(n.tasks, n.Records.Task(), n.Loss.Task(), upkeep.Task{Every: time.Second, Run: func(ctx context.Context) {
+	n.tasks = append(n.tasks, n.Loss.Task(), upkeep.Task{Every: time.Second, Run: func(ctx context.Context) {
 		set, _ := n.Book.Rules()
 		told = needsRecords(set) && (told || n.logRisks(ctx))
 	}})

@@ -14,7 +14,7 @@ import (
 // rules is the engine's limiter.RuleSource.
 func (n *Node) rules(now int64) (set *rules.Set, provisional bool) {
 	set, source := n.Book.Rules()
-	if source == rulebook.Initial && n.options.BuiltIn {
+	if source == rulebook.Initial && n.options.BuiltIn || n.halted.Load() {
 		return limiter.NoRules, true
 	}
 	return n.Blocks.Over(set, now), source != rulebook.Owner

@@ -39,8 +39,9 @@ func (n *Node) bill(ctx context.Context, charges []limiter.Billed) { n.Usage.Cha
 
 // unsettled returns why the counters may lack something that the fleet has admitted, or nil.
 func (n *Node) unsettled() error {
-	if n.awaitStart(); n.fleet != nil && n.fleet.Degraded() {
-		return cmp.Or(n.fleet.Outage(), errRecovering)
+	n.awaitStart()
+	if l := n.degradedLink(); l != nil {
+		return cmp.Or(l.Fleet.Outage(), errRecovering)
 	} else if !n.Ready() {
 		return limiter.ErrNotReady
 	} else if n.CountUnbilled() > 0 {

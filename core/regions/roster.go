@@ -1,6 +1,9 @@
 package regions
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Roster lists every region that has been a member, in the order of joining. A member's
 // place is its ID, which stored data may hold. Its JSON is a stored format.
@@ -30,4 +33,46 @@ func (r Roster) ID(name string) int {
 // Leader is the ID of the longest-serving member that is not retired, or -1.
 func (r Roster) Leader() int {
 	return slices.IndexFunc(r.Members, func(m Member) bool { return m.Retired == 0 })
+}
+
+// Names lists the members that are not retired.
+func (r Roster) Names() (names []string) {
+	for _, m := range r.Members {
+		if m.Retired == 0 {
+			names = append(names, m.Name)
+		}
+	}
+	return names
+}
+
+// RetiredAt is when the region of that name was retired, or 0.
+func (r Roster) RetiredAt(name string) int64 {
+	if id := r.ID(name); id >= 0 {
+		return r.Members[id].Retired
+	}
+	return 0
+}
+
+// merged adds what the roster in the store of that name knows. It fails if the two have different pasts.
+//
+// Regions that are cut apart can retire each other. The earlier retirement stands, since
+// nothing counts that a region did after it was retired.
+func (r Roster) merged(other Roster, from string) (_ Roster, related bool) {
+	members, silenced := slices.Clone(r.Members), r.RetiredAt(from)
+	for id, m := range other.Members {
+		if silenced != 0 && m.Retired >= silenced {
+			m.Retired = 0
+		}
+		switch {
+		case id < len(members) && members[id].Name == m.Name && members[id].Joined == m.Joined:
+			known := &members[id].Retired
+			*known = min(cmp.Or(*known, m.Retired), cmp.Or(m.Retired, *known))
+		case silenced != 0:
+		case id < len(members) || len(r.Members) > 0 && m.Joined == 0:
+			return r, false
+		default:
+			members = append(members, m)
+		}
+	}
+	return Roster{members}, true
 }

@@ -21,6 +21,7 @@ type commands struct {
 	Rules      rulesCommand      `cmd:"" help:"Read and change the rules of a running service."`
 	Usage      usageCommand      `cmd:"" help:"Print what each key has used under a rule, as CSV or JSON Lines."`
 	Accounts   accountsCommand   `cmd:"" help:"Read and change the accounts of a running service."`
+	Regions    regionsCommand    `cmd:"" help:"Show the regions of a running service, or retire a lost one."`
 	AcceptLoss acceptLossCommand `cmd:"" help:"Let exports work again after the store has lost its data."`
 	Replay     replayCommand     `cmd:"" help:"Run a traffic log through rules, to see what they would refuse or to find a limit."`
 	Import     importCommand     `cmd:"" help:"Turn another limiter's config into a rule file."`

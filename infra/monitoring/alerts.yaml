@@ -16,6 +16,27 @@ groups:
         annotations:
           summary: "{{ $value }} instances of {{ $labels.job }} cannot use the store, and limit from local shares."
 
+      - alert: WeirRegionDown
+        expr: min by (job, region) (weir_region_up) == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: Instances of {{ $labels.job }} cannot reach the region {{ $labels.region }}.
+
+      - alert: WeirRegionLagging
+        expr: max by (job, region) (weir_region_lag_seconds and weir_region_up == 1) > 60
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: Edits made in the region {{ $labels.region }} of {{ $labels.job }} are over a minute late elsewhere.
+
+      - alert: WeirRegionsDiffer
+        expr: sum by (job) (weir_regions_differ) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value }} instances of {{ $labels.job }} list other regions than the fleet has."
+
       - alert: WeirStoreSlow
         expr: histogram_quantile(0.5, sum by (job, le) (rate(weir_store_call_duration_seconds_bucket[5m]))) > 0.05
         for: 5m

@@ -174,3 +174,31 @@ tests:
         exp_alerts:
           - exp_labels: { job: sick, severity: warning }
             exp_annotations: { summary: "The TLS files of sick cannot be used. The last good ones stay, but a restart would fail." }
+
+  - name: regions
+    interval: 1m
+    input_series:
+      - { series: 'weir_region_up{job="sick", instance="a", region="us"}', values: 0x15 }
+      - { series: 'weir_region_up{job="sick", instance="a", region="ap"}', values: 1x15 }
+      - { series: 'weir_region_lag_seconds{job="sick", instance="a", region="us"}', values: 0+60x15 }
+      - { series: 'weir_region_lag_seconds{job="sick", instance="a", region="ap"}', values: 0+60x15 }
+      - { series: 'weir_regions_differ{job="sick", instance="a"}', values: 1x15 }
+      - { series: 'weir_region_up{job="well", instance="a", region="us"}', values: 1x15 }
+      - { series: 'weir_region_lag_seconds{job="well", instance="a", region="us"}', values: 1x15 }
+      - { series: 'weir_regions_differ{job="well", instance="a"}', values: 1x5 0x10 }
+    alert_rule_test:
+      - eval_time: 12m
+        alertname: WeirRegionDown
+        exp_alerts:
+          - exp_labels: { job: sick, region: us, severity: critical }
+            exp_annotations: { summary: Instances of sick cannot reach the region us. }
+      - eval_time: 12m
+        alertname: WeirRegionLagging
+        exp_alerts:
+          - exp_labels: { job: sick, region: ap, severity: warning }
+            exp_annotations: { summary: Edits made in the region ap of sick are over a minute late elsewhere. }
+      - eval_time: 12m
+        alertname: WeirRegionsDiffer
+        exp_alerts:
+          - exp_labels: { job: sick, severity: warning }
+            exp_annotations: { summary: 1 instances of sick list other regions than the fleet has. }

@@ -29,6 +29,9 @@ type Options struct {
 	// Store is from redis.Open or cosmos.Open, and is closed with the Limiter. Without
 	// one, counters live in this process.
 	Store store.Backend
+	// Regions lists every region's store, in place of Store, and Region names this process's own.
+	Regions []Region
+	Region  string
 	// Local, from durable.Open, keeps this process's quotas on disk. It stands in place of
 	// a Store, has its own MaxKeys, and is closed with the Limiter.
 	Local Local
@@ -43,6 +46,12 @@ type Options struct {
 	DataDir string
 	APIKeys []string // those of a service that is to settle this Limiter's tickets
 	Log     *slog.Logger
+}
+
+// Region is one of several. Its Store is closed with the Limiter.
+type Region struct {
+	Name  string
+	Store store.Backend
 }
 
 // Local is a store of one process.
@@ -63,7 +72,9 @@ func New(o Options) (*Limiter, error) {
 	switch {
 	case o.Store != nil && o.Local != nil:
 		return nil, errors.New("weir: give a Store or a Local, not both")
-	case o.SavedRules && o.Store == nil:
+	case len(o.Regions) > 0 && (o.Store != nil || o.Local != nil), len(o.Regions) == 0 && o.Region != "":
+		return nil, errors.New("weir: give Regions and Region together, in place of a Store or a Local")
+	case o.SavedRules && o.Store == nil && len(o.Regions) == 0:
 		return nil, errors.New("weir: SavedRules needs a Store")
 	case slices.ContainsFunc(o.APIKeys, func(key string) bool { return len(key) < wire.MinKeyLength }):
 		return nil, fmt.Errorf("weir: each of APIKeys needs %d characters or more", wire.MinKeyLength)
@@ -71,19 +82,14 @@ func New(o Options) (*Limiter, error) {
 		return nil, errors.New("weir: MaxKeys and StoreTimeout must not be negative")
 	}
 	options := node.Options{
-		Store: o.Store, Rules: []byte(o.Rules), Compile: rulefile.Parse, Merge: rulefile.Merge, TicketKeys: o.APIKeys,
+		Rules: []byte(o.Rules), Compile: rulefile.Parse, Merge: rulefile.Merge, TicketKeys: o.APIKeys,
 		Log: cmp.Or(o.Log, slog.Default()).With("component", "weir"),
 		Fleet: fleet.Options{
 			Namespace: cmp.Or(o.Namespace, store.DefaultNamespace), Timeout: o.StoreTimeout, ExpectedInstances: o.ExpectedInstances, MaxKeys: o.MaxKeys,
 		},
 	}
-	if o.Local != nil {
-		options.Store, options.Documents = o.Local, o.Local
-	} else if o.Store == nil {
-		options.Store, options.Documents = memory.New(cmp.Or(o.MaxKeys, memory.DefaultMaxKeys)), memory.NewDocuments("")
-	}
-	if o.Store != nil && o.DataDir != "" {
-		options.Disk = datadir.Open(filepath.Join(o.DataDir, "namespace-"+options.Fleet.Namespace), o.Store)
+	if err := o.giveStores(&options); err != nil {
+		return nil, fmt.Errorf("weir: Regions: %w", err)
 	}
 	if !o.SavedRules {
 		options.RuleFile = "Options.Rules"
@@ -94,6 +100,30 @@ func New(o Options) (*Limiter, error) {
 	}
 	n.Start()
 	return &Limiter{node: n}, nil
+}
+
+func (o *Options) giveStores(to *node.Options) error {
+	diskFor := func(backend store.Backend) node.Disk {
+		if o.DataDir == "" || backend == nil {
+			return nil
+		}
+		return datadir.Open(filepath.Join(o.DataDir, "namespace-"+to.Fleet.Namespace), backend)
+	}
+	switch {
+	case len(o.Regions) > 0:
+		for _, r := range o.Regions {
+			to.Regions = append(to.Regions, node.Region{Name: r.Name, Store: r.Store, Disk: diskFor(r.Store)})
+		}
+		to.Region = o.Region
+		return node.CheckRegions(to.Regions, o.Region)
+	case o.Store != nil:
+		to.Store, to.Disk = o.Store, diskFor(o.Store)
+	case o.Local != nil:
+		to.Store, to.Documents = o.Local, o.Local
+	default:
+		to.Store, to.Documents = memory.New(cmp.Or(o.MaxKeys, memory.DefaultMaxKeys)), memory.NewDocuments("")
+	}
+	return nil
 }
 
 // Close refuses the requests that are queued, leaves the fleet and closes the store.

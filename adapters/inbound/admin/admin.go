@@ -26,6 +26,7 @@ import (
 	"github.com/weir-limiter/weir/core/documents"
 	"github.com/weir-limiter/weir/core/limiter"
 	"github.com/weir-limiter/weir/core/loss"
+	"github.com/weir-limiter/weir/core/regions"
 	"github.com/weir-limiter/weir/core/release"
 	"github.com/weir-limiter/weir/core/rulebook"
 	"github.com/weir-limiter/weir/core/rules"
@@ -50,6 +51,7 @@ type Options struct {
 	Usage     *usage.Keeper
 	Loss      *loss.Watch
 	Warnings  *warnings.Watch
+	Regions   *regions.Watch        // nil with one store
 	Buffered  bool                  // the platform holds an answer whole before it sends it
 	Outage    func() error          // the store's, if it has one
 	Oldest    func() release.Number // of the instances that share the store
@@ -105,6 +107,8 @@ func Routes(options Options) []httpapi.Route {
 		route("credits", "POST", access.Bill, 0, a.giveCredit),
 		route("credits/revoke", "POST", access.Bill, 0, a.revokeCredit),
 		route("loss/accept", "POST", access.Bill, 0, a.acceptLoss),
+		route("regions", "GET", access.View, 0, a.listRegions),
+		route("regions/retire", "POST", access.Administer, 0, a.retireRegion),
 		route("try", "POST", access.View, 0, a.try),
 		billing(route("usage", "GET", access.Bill, 0, a.unlessLost(a.listUsage))),
 		billing(route("usage/rules", "GET", access.Bill, 0, a.listUsageRules)),

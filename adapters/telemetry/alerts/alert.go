@@ -1,5 +1,5 @@
 // Package alerts tells people by webhook when the store degrades, recovers, turns slow, loses its data or
-// fills up, when a rule's refusals surge, and when callers are denied access. All of it runs in upkeep tasks.
+// fills up, when a region is lost or late, when a rule's refusals surge, and when callers are denied access. All of it runs in upkeep tasks.
 // It also carries usage thresholds, which package usage keeps until they have arrived.
 package alerts
 
@@ -14,21 +14,27 @@ type Event string
 
 // The events.
 const (
-	StoreDegraded  Event = "store_degraded"
-	StoreRecovered Event = "store_recovered"
-	StoreSlow      Event = "store_slow"
-	StoreFull      Event = "store_full"
-	StoreLostData  Event = "store_lost_data"
-	AccessDenied   Event = "access_denied"
-	RefusalsSurge  Event = "refusals_surge"
-	UsageThreshold Event = "usage_threshold"
+	StoreDegraded   Event = "store_degraded"
+	StoreRecovered  Event = "store_recovered"
+	StoreSlow       Event = "store_slow"
+	StoreFull       Event = "store_full"
+	StoreLostData   Event = "store_lost_data"
+	RegionDown      Event = "region_down"
+	RegionRecovered Event = "region_recovered"
+	RegionLagging   Event = "region_lagging"
+	RegionsDiffer   Event = "regions_differ"
+	AccessDenied    Event = "access_denied"
+	RefusalsSurge   Event = "refusals_surge"
+	UsageThreshold  Event = "usage_threshold"
 )
 
 var titles = map[Event]string{
 	StoreDegraded: "the store is down", StoreRecovered: "the store is back",
 	StoreSlow: "the store is slow", RefusalsSurge: "refusals are surging",
 	StoreLostData: "the store has lost its data",
-	StoreFull:     "the store is full", AccessDenied: "calls are denied access", UsageThreshold: "a key has reached a usage threshold",
+	RegionDown:    "a region is out of reach", RegionRecovered: "a region is back",
+	RegionLagging: "a region's edits are late", RegionsDiffer: "instances list different regions",
+	StoreFull: "the store is full", AccessDenied: "calls are denied access", UsageThreshold: "a key has reached a usage threshold",
 }
 
 // Alert is the body of a generic webhook. Title never holds a caller's text, but Text may.

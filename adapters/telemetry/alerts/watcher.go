@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir-limiter/weir/core/regions"
 	"github.com/weir-limiter/weir/core/stats"
 	"github.com/weir-limiter/weir/core/upkeep"
 )
@@ -26,6 +27,7 @@ type Options struct {
 	Log       *slog.Logger
 	Namespace string
 	LostSince func() time.Time // optional; see loss.Watch
+	Regions   regions.Reporter // nil with one store
 	SlowStore time.Duration    // the median call that counts as slow
 	Surge     int64            // the fewest refusals in a minute that count as a surge
 }
@@ -40,6 +42,7 @@ type Watcher struct {
 	claimed      map[string]time.Time // when this instance last tried to claim each event
 	outage       outageWatch
 	lossTold     time.Time
+	troubles     map[string]*trouble // of the regions
 	slow         slowWatch
 	surge        surgeWatch
 	full, denied tallyWatch
@@ -47,7 +50,7 @@ type Watcher struct {
 
 // New returns a Watcher. Run its Tasks.
 func New(o Options) *Watcher {
-	w := &Watcher{Options: o, Source: o.Stats.Source, claimed: map[string]time.Time{}}
+	w := &Watcher{Options: o, Source: o.Stats.Source, claimed: map[string]time.Time{}, troubles: map[string]*trouble{}}
 	w.slow.since = now()
 	for i, webhook := range o.Webhooks {
 		log := o.Log.With("webhook", i+1, "kind", webhook.kind)
@@ -83,6 +86,7 @@ func (w *Watcher) look(ctx context.Context) {
 	defer w.mu.Unlock()
 	w.lookForOutage(ctx)
 	w.lookForLoss(ctx)
+	w.lookAtRegions(ctx)
 	w.lookForSlowness(ctx)
 	w.lookForSurges(ctx)
 	w.lookForFullStore(ctx)

@@ -124,12 +124,12 @@ func (s scrape) gauge(desc *prometheus.Desc, value float64, labels ...string) {
 	s <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 }
 
-func (s scrape) flag(desc *prometheus.Desc, set bool) {
+func (s scrape) flag(desc *prometheus.Desc, set bool, labels ...string) {
 	value := 0.0
 	if set {
 		value = 1
 	}
-	s.gauge(desc, value)
+	s.gauge(desc, value, labels...)
 }
 
 func (s scrape) histogram(desc *prometheus.Desc, d stats.Distribution, unit float64) {

@@ -15,6 +15,7 @@ import (
 	"github.com/weir-limiter/weir/adapters/store/memory"
 	"github.com/weir-limiter/weir/core/fleet"
 	"github.com/weir-limiter/weir/core/limiter"
+	"github.com/weir-limiter/weir/core/regions"
 	"github.com/weir-limiter/weir/core/rulebook"
 	"github.com/weir-limiter/weir/core/rules"
 	"github.com/weir-limiter/weir/core/stats"
@@ -53,6 +54,7 @@ func (i *instance) scrape() string {
 			return stats.Status{RuleVersion: 7, Outage: errors.New("down"), Waiting: map[string]int{"api": 4}, Rates: map[string]float64{"api": 0.5}}
 		},
 	})
+	registry.MustRegister(Regions{someRegions{{Member: regions.Member{Name: "eu"}, State: regions.Up}}, new(regions.Crossings)})
 	registry.MustRegister(TLS(func() (map[string]time.Time, bool) { return map[string]time.Time{"tls-cert": time.Unix(9, 0)}, true }))
 	families, err := registry.Gather()
 	if err != nil {

@@ -45,6 +45,7 @@ var mayCall = map[string]string{
 	"GET /v1/admin/history": viewers, "GET /v1/admin/history/": viewers, "GET /v1/admin/stats": viewers, "GET /v1/admin/refusals": viewers,
 	"GET /v1/admin/blocks": viewers, "GET /v1/admin/audit": viewers, "GET /v1/admin/overrides": viewers, "GET /v1/admin/warnings": viewers,
 	"GET /v1/admin/usage": "billing " + viewers, "GET /v1/admin/usage/rules": "billing " + viewers,
+	"GET /v1/admin/regions": viewers, "POST /v1/admin/regions/retire": "admin",
 	"POST /v1/admin/validate": viewers, "POST /v1/admin/key": viewers, "POST /v1/admin/try": viewers,
 
 	"POST /v1/admin/block": operators, "POST /v1/admin/unblock": operators, "POST /v1/admin/override": operators,

@@ -12,7 +12,7 @@ func (a *App) addAdminRoutes() {
 	a.audit = audit.New(a.Documents, a.logs.AuditLogger())
 	a.tasks = append(a.tasks, a.audit.Task())
 	options := admin.Options{Book: a.Book, Blocks: a.Blocks, Accounts: a.Accounts, Audit: a.audit, Engine: a.Engine, Pacer: a.Pacer, Outage: a.Outage, Oldest: a.AwaitOldest}
-	options.Usage, options.Buffered = a.Usage, a.host.NoDisk
+	options.Usage, options.Buffered, options.Regions = a.Usage, a.host.NoDisk, a.Regions
 	options.Documents, options.Warnings, options.Loss = a.Documents, a.Warnings, a.Loss
 	if a.storeKind == "gossip" { // each node has documents of its own
 		options.Blocks = nil

@@ -86,6 +86,9 @@ func (a *App) startMonitoring(tls *access.TLS) error {
 	if tls != nil {
 		gatherer.MustRegister(metrics.TLS(tls.Status))
 	}
+	if a.Regions != nil {
+		gatherer.MustRegister(metrics.Regions{Reporter: a.Regions, Crossings: &a.Crossings})
+	}
 	a.routes = append(a.routes, routes.Routes(a.stats, gatherer)...)
 	a.openAPI = append(a.openAPI, routes.OpenAPI)
 	if err := a.startAlerts(); err != nil {
@@ -110,6 +113,9 @@ func (a *App) startAlerts() error {
 	o := alerts.Options{
 		Stats: a.stats, Log: a.log, Namespace: s.Namespace, LostSince: a.Loss.Since,
 		SlowStore: cmp.Or(s.AlertStoreLatency, a.Documents.Timeout/5), Surge: cmp.Or(s.AlertRefusals, defaultSurge),
+	}
+	if a.Regions != nil {
+		o.Regions = a.Regions
 	}
 	if o.Surge < 0 {
 		return settingError("alert-refusals", "must be 1 or more")

@@ -15,7 +15,7 @@ import (
 
 var (
 	flagName   = regexp.MustCompile(`^--[a-z][a-z-]*$`)
-	secretFlag = regexp.MustCompile(`key|token|webhook|^--store$`)
+	secretFlag = regexp.MustCompile(`key|token|webhook|^--store$|^--regions$`)
 	fileOrHost = regexp.MustCompile(`^([A-Z]:)?[\w ./\\~-]+\.[a-zA-Z]{2,5}(:\d+)?$`)
 	wordBreak  = regexp.MustCompile(`[\s,;:=@]+`)
 )

@@ -13,6 +13,8 @@ import (
 // `weir serve`, and by the variables alone on Functions and Lambda.
 type Settings struct {
 	Store             string        `env:"WEIR_STORE" placeholder:"URL" help:"Where counters live: memory:// (the default), redis://, rediss://, cosmos://HOST/DATABASE/CONTAINER or gossip://."`
+	Regions           string        `env:"WEIR_REGIONS" placeholder:"NAME=URL,..." help:"Every region's store, the same list on every instance, in place of --store."`
+	Region            string        `env:"WEIR_REGION" placeholder:"NAME" help:"Which of --regions this instance is in."`
 	StoreAuth         string        `env:"WEIR_STORE_AUTH" default:"key" help:"key: the URL's password, or WEIR_STORE_KEY. entra: an Azure identity."`
 	StoreKey          string        `env:"WEIR_STORE_KEY" hidden:""`
 	StoreTimeout      time.Duration `env:"WEIR_STORE_TIMEOUT" placeholder:"250ms" help:"How long a check waits for the store: 250ms, or 750ms on Cosmos DB."`
@@ -44,6 +46,10 @@ func (s *Settings) check() error {
 		}
 	}
 	s.TrustedProxies = tidy(s.TrustedProxies, blanks+";")
+	s.Regions, s.Region = strings.Trim(s.Regions, blanks+",\ufeff"), strings.ToLower(strings.TrimSpace(s.Region))
+	require(s.Regions == "" || s.Store == "", "regions", "stands in place of --store (WEIR_STORE); give one of them")
+	require(s.Regions == "" || s.Region != "", "region", "required with --regions: name the region that this instance is in")
+	require(s.Regions != "" || s.Region == "", "regions", "required with --region: list every region's store, as in eu=URL,us=URL")
 	require(s.StoreAuth == "key" || s.StoreAuth == "entra", "store-auth", "must be key or entra")
 	require(s.StoreTimeout == 0 || s.StoreTimeout >= time.Millisecond && s.StoreTimeout <= time.Minute, "store-timeout", "must be from 1ms to 1m")
 	require(namespacePattern.MatchString(s.Namespace), "namespace", "must be 1 to 64 letters, digits, dots, dashes or underscores")

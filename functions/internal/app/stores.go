@@ -33,6 +33,9 @@ type GossipOpener func(*Settings, *slog.Logger) (store.Store, error)
 
 // openStore gives the node its counters and documents.
 func (a *App) openStore(o *node.Options) (err error) {
+	if a.settings.Regions != "" {
+		return a.openRegions(o)
+	}
 	scheme, rest, _ := strings.Cut(cmp.Or(a.settings.Store, "memory://"), "://")
 	switch a.storeKind = strings.ToLower(scheme); {
 	case a.storeKind == "memory" && rest == "":
@@ -40,14 +43,20 @@ func (a *App) openStore(o *node.Options) (err error) {
 	case a.storeKind == "gossip":
 		return a.joinGossip(o)
 	}
-	if a.backend, err = a.openBackend(); err != nil {
+	if a.backend, err = a.openBackend(a.settings.Store); errors.Is(err, errScheme) {
+		return settingError("store", "must be memory://, or a URL that starts with redis://, rediss://, cosmos:// or, for `weir serve`, gossip://")
+	} else if err != nil {
 		return settingError("store", "%w", err)
 	}
-	if o.Store = a.backend; a.host.NoDisk && a.settings.DataDir == "" {
+	o.Store, o.Disk = a.backend, a.diskFor(a.backend)
+	return nil
+}
+
+func (a *App) diskFor(backend store.Backend) node.Disk {
+	if a.host.NoDisk && a.settings.DataDir == "" {
 		return nil
-	}
-	if dir := a.dataDir(); dir != "" {
-		o.Disk = datadir.Open(dir, a.backend)
+	} else if dir := a.dataDir(); dir != "" {
+		return datadir.Open(dir, backend)
 	}
 	return nil
 }
@@ -70,7 +79,15 @@ func (a *App) joinGossip(o *node.Options) (err error) {
 	return nil
 }
 
-func (a *App) openBackend() (backend store.Backend, err error) {
+// errScheme does not repeat the text, which may be a connection string with a password.
+var errScheme = errors.New("must be a URL that starts with redis://, rediss:// or cosmos://")
+
+func kindOf(url string) string {
+	scheme, _, _ := strings.Cut(url, "://")
+	return strings.ToLower(scheme)
+}
+
+func (a *App) openBackend(url string) (backend store.Backend, err error) {
 	s := &a.settings
 	var credential azcore.TokenCredential
 	if s.StoreAuth == "entra" {
@@ -78,14 +95,13 @@ func (a *App) openBackend() (backend store.Backend, err error) {
 			return nil, err
 		}
 	}
-	switch a.storeKind {
+	switch kindOf(url) {
 	case "redis", "rediss":
-		return redis.Open(redis.Options{URL: s.Store, Key: s.StoreKey, Credential: entra.Tokens(credential), Namespace: s.Namespace, Log: a.log})
+		return redis.Open(redis.Options{URL: url, Key: s.StoreKey, Credential: entra.Tokens(credential), Namespace: s.Namespace, Log: a.log})
 	case "cosmos", "cosmos+http":
-		return cosmos.Open(cosmos.Options{URL: s.Store, Key: s.StoreKey, Credential: credential, Namespace: s.Namespace, Log: a.log})
+		return cosmos.Open(cosmos.Options{URL: url, Key: s.StoreKey, Credential: credential, Namespace: s.Namespace, Log: a.log})
 	}
-	// The text is not repeated, since it may be a connection string with a password.
-	return nil, errors.New("must be memory://, or a URL that starts with redis://, rediss://, cosmos:// or, for `weir serve`, gossip://")
+	return nil, errScheme
 }
 
 // dataDir is empty for a user with no config folder; saved rules then last as long as the process.

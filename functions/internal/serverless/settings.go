@@ -24,7 +24,7 @@ func readSettings() (app.Settings, error) {
 		field, _ := reflect.TypeOf(s).FieldByName(fault.Name)
 		err = fmt.Errorf("%s: %w", field.Tag.Get("env"), fault.Err)
 	}
-	if err == nil && (s.Store == "" || strings.HasPrefix(strings.ToLower(s.Store), "memory:")) {
+	if err == nil && s.Regions == "" && (s.Store == "" || strings.HasPrefix(strings.ToLower(s.Store), "memory:")) {
 		err = errors.New("WEIR_STORE is not set, or is memory://: instances can share limits only through a store, such as rediss://HOST:10000")
 	}
 	s.ExpectedInstances = cmp.Or(s.ExpectedInstances, expectedInstances)

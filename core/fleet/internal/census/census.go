@@ -34,6 +34,8 @@ type Census struct {
 	counted   atomic.Bool
 	earlier   atomic.Int64 // of the count, the instances of the first release
 	oldest    atomic.Int64 // a release.Number
+	roles     atomic.Int64 // a bit for each Role
+	role      Role         // that it leaves, or 0
 
 	entry, next int64         // this instance's expiry, and the one that it is moving to
 	unsure      bool          // a move to next was sent and not answered

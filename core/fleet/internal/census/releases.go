@@ -20,7 +20,15 @@ func (c *Census) marksKey() store.Key {
 }
 
 func (c *Census) mark(ctx context.Context, entry int64) *store.Group {
-	return c.apply(ctx, c.marksKey(), meter.Charge{Op: meter.CatchUp, Cost: 1, Entry: entry + int64(release.Current)})
+	marks := []meter.Charge{{Op: meter.CatchUp, Cost: 1, Entry: entry + int64(release.Current)}}
+	if c.role != 0 {
+		marks = append(marks, c.role.mark())
+	}
+	g := c.apply(ctx, c.marksKey(), marks...)
+	if g.Err == nil {
+		c.readRoles(&g.Charges[len(marks)-1])
+	}
+	return g
 }
 
 // Oldest is the oldest release that was listed at the last count, and no later than this one.
