@@ -2,12 +2,12 @@ package trafficlog
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
+	"strings"
 
 	"github.com/weir-limiter/weir/adapters/textfile"
 )
@@ -17,11 +17,10 @@ var envelopeStart = regexp.MustCompile(`^\s*(\[\s*)?\{\s*"(records|tables)"\s*:\
 
 // document reads JSON that is not one object a line, a record at a time. Problems are numbered by record.
 type document struct {
-	*json.Decoder
+	splitter
 	reader  *Reader
 	filler  *jsonFiller
 	records int
-	record  json.RawMessage
 	columns [][]*cell // of the current table
 }
 
@@ -33,24 +32,25 @@ func (r *Reader) scanDocument(in *bufio.Reader, linesAbove int) error {
 	}
 	_, _ = in.Peek(1) // fills the buffer
 	start, _ := in.Peek(in.Buffered())
-	d := &document{Decoder: json.NewDecoder(in), reader: r, filler: newJSONFiller(r)}
+	d := &document{splitter: splitter{in: in}, reader: r, filler: newJSONFiller(r)}
 	item := d.object
 	if envelopeStart.Match(start) {
 		item = d.envelope
 	}
-	var err error
-	if bytes.HasPrefix(bytes.TrimSpace(start), []byte("[")) {
-		err = d.each('[', item)
-	} else {
-		for err == nil && d.More() {
-			err = item()
-		}
+	first, err := d.peek()
+	if first == '[' {
+		err = d.each("[]", item)
+	}
+	for next := first; err == nil && next == '{'; next, _ = d.peek() {
+		err = item()
 	}
 	if err != nil {
 		return err
 	}
-	if _, err := d.Token(); !errors.Is(err, io.EOF) {
+	if _, err = d.peek(); err == nil {
 		return errors.New("more follows the end of the JSON: give each document as a file of its own")
+	} else if !errors.Is(err, io.EOF) {
+		return err
 	}
 	return nil
 }
@@ -66,48 +66,53 @@ func (d *document) invalid(err error) error {
 }
 
 // each calls item for everything in the array or object that comes next.
-func (d *document) each(open json.Delim, item func() error) error {
-	if token, err := d.Token(); err != nil {
+func (d *document) each(brackets string, item func() error) error {
+	if err := d.expect(brackets[0]); err != nil || d.accept(brackets[1]) {
 		return d.invalid(err)
-	} else if token != open {
-		return d.invalid(fmt.Errorf("an export has %s there", open))
 	}
-	for d.More() {
+	for more := true; more; more = d.accept(',') {
 		if err := item(); err != nil {
 			return err
 		}
 	}
-	_, err := d.Token()
-	return d.invalid(err)
+	return d.invalid(d.expect(brackets[1]))
 }
 
 // envelope reads an export, or one of its tables.
 func (d *document) envelope() error {
 	d.columns = nil
-	return d.each('{', func() error {
-		switch key, err := d.Token(); {
+	return d.each("{}", func() error {
+		key, err := d.value()
+		if err == nil {
+			err = d.expect(':')
+		}
+		switch key = strings.Trim(strings.TrimSpace(key), `"`); {
 		case err != nil:
 			return d.invalid(err)
 		case key == "records":
-			return d.each('[', d.object)
+			return d.each("[]", d.object)
 		case key == "tables":
-			return d.each('[', d.envelope)
+			return d.each("[]", d.envelope)
 		case key == "columns":
-			return d.each('[', d.column)
+			return d.each("[]", d.column)
 		case key == "rows" && d.columns == nil:
 			return errors.New(`a table's "columns" must come before its "rows", as Azure writes them`)
 		case key == "rows":
-			return d.each('[', d.row)
+			return d.each("[]", d.row)
 		case key == "error":
 			d.reader.note("%s: the query ended with an error, so rows may be missing. Export a shorter span.", d.reader.file.Name)
 		}
-		return d.invalid(d.Decode(&d.record))
+		_, err = d.value()
+		return d.invalid(err)
 	})
 }
 
 func (d *document) column() error {
 	var column struct{ Name string }
-	err := d.Decode(&column)
+	text, err := d.value()
+	if err == nil {
+		err = json.Unmarshal([]byte(text), &column)
+	}
 	d.columns = append(d.columns, d.reader.offer(column.Name))
 	return d.invalid(err)
 }
@@ -119,12 +124,13 @@ func (d *document) row() error {
 }
 
 func (d *document) take(fill func(string) error) error {
-	if err := d.Decode(&d.record); err != nil {
+	record, err := d.value()
+	if err != nil {
 		return d.invalid(err)
 	}
 	d.records++
 	d.reader.cells.clear()
-	if err := fill(view(d.record)); err != nil {
+	if err := fill(record); err != nil {
 		d.reader.skip(d.records, 1, err)
 		return nil
 	}

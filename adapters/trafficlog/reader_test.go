@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/weir-limiter/weir/adapters/textfile"
+	"github.com/weir-limiter/weir/tests/e2e/replay/traffic"
 )
 
 func read(o Options, files ...string) (*Log, error) {
@@ -204,6 +206,9 @@ func TestPoolKeepsValuesAcrossChunksAndStoresRepeatsOnce(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	for _, seed := range []string{"time,client,tokens\n3/5/26 1:00 PM,a,\"1,2\"\n", `[{"time":1e9,"a":{"b":1}}]`, combinedLine} {
 		f.Add(seed)
+	}
+	for _, name := range slices.Sorted(maps.Keys(traffic.Proxies)) {
+		f.Add(twoRequests(traffic.Proxies[name]))
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		log, err := read(Options{Attributes: []string{"client", "path", "host"}, Outcomes: true}, text)
