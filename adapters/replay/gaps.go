@@ -58,6 +58,8 @@ func (in *input) checkAttributes(rule *rules.Rule, absent map[string]bool, hasDo
 		case !absent[name] && slices.Contains(params, name):
 			in.note("Rule %s takes %q from the log's column, not from {%[2]s} in its path. If the gateway does not send that attribute, rename the parameter.", rule.Name, name)
 		case !absent[name] || slices.Contains(params, name) || name == "domain" && hasDomain && rule.Descriptor != nil:
+		case slices.Contains(rule.Key, name) && (name == "client" || name == "ip") && in.log.NoAddress != "":
+			return fmt.Errorf("rule %s is keyed on %q, and no request in the log has an address: %s", rule.Name, name, in.log.NoAddress)
 		case slices.Contains(rule.Key, name) || slices.Contains(rule.Fair, name):
 			return fmt.Errorf("rule %s is keyed on %q, which no request in the log has; if one of %s holds it, give --attribute %[2]s=COLUMN",
 				rule.Name, name, strings.Join(in.log.Columns, ", "))

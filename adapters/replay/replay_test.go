@@ -325,3 +325,10 @@ func TestAFolderIsReadToAnyDepth(t *testing.T) {
 		t.Errorf("%d requests from %q", got.Requests, got.Sources())
 	}
 }
+
+func TestALogOfEnvoyWithoutAddressesSaysHowToGetThem(t *testing.T) {
+	_, err := newTrial(t).run(t, `[2026-03-15T10:00:00.000Z] "GET / HTTP/2" 200 - 0 0 30 - "-" "-" "id" "shop.example" "-"`, "- {name: r, key: [client], rate: 1/s}")
+	if err == nil || !strings.Contains(err.Error(), "use_remote_address") {
+		t.Errorf("got the error %v", err)
+	}
+}

@@ -46,7 +46,7 @@ func (a *attribute) value(f *format, cells []*cell) (text string) {
 		}
 	}
 	if a.extract != nil {
-		text = a.extract(text)
+		text = a.extract(strings.TrimSpace(text))
 	}
 	if f.escaped {
 		if sent, err := url.PathUnescape(text); err == nil {

@@ -81,7 +81,8 @@ func (d *document) each(brackets string, item func() error) error {
 // envelope reads an export, or one of its tables.
 func (d *document) envelope() error {
 	d.columns = nil
-	return d.each("{}", func() error {
+	var early string // rows that came before their columns
+	err := d.each("{}", func() error {
 		key, err := d.value()
 		if err == nil {
 			err = d.expect(':')
@@ -96,7 +97,9 @@ func (d *document) envelope() error {
 		case key == "columns":
 			return d.each("[]", d.column)
 		case key == "rows" && d.columns == nil:
-			return errors.New(`a table's "columns" must come before its "rows", as Azure writes them`)
+			early, err = d.value()
+			early = strings.Clone(early)
+			return d.invalid(err)
 		case key == "rows":
 			return d.each("[]", d.row)
 		case key == "error":
@@ -105,6 +108,12 @@ func (d *document) envelope() error {
 		_, err = d.value()
 		return d.invalid(err)
 	})
+	if err != nil || early == "" {
+		return err
+	}
+	defer func(stream *bufio.Reader) { d.in = stream }(d.in)
+	d.in = bufio.NewReader(strings.NewReader(early))
+	return d.each("[]", d.row)
 }
 
 func (d *document) column() error {

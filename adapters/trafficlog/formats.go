@@ -12,10 +12,12 @@ type format struct {
 
 	// A log of plain text has a layout. It continues that of the format that it extends.
 	layout, extends string
-	// A log that names its columns is told by them. These are conditions, and "is" holds for any layout.
+	// A log that names its columns is told by them. Both are conditions, and a line that meets "unless" is no request.
 	is, unless string
 	// Lines of this format are no requests. The advice is for a log that has nothing else.
 	advice string
+	// Why its lines may have no address.
+	noAddress string
 
 	time         string
 	timedAtEnd   bool // so the request arrived one latency earlier
@@ -58,7 +60,10 @@ var (
 // formats are tried in order: behind a prefix, a line of Envoy would also pass for an access log.
 // Unless a format says otherwise, its "client" is also the "ip".
 var formats = []*format{
-	{name: "Envoy log", layout: envoyStart + envoyEnd, unless: "request=-", attributes: envoyAttributes},
+	{
+		name: "Envoy log", layout: envoyStart + envoyEnd, unless: "request=-", attributes: envoyAttributes,
+		noAddress: "Envoy logs one only with use_remote_address: true, or behind a proxy that sends X-Forwarded-For",
+	},
 	{
 		name: "Istio log", layout: envoyStart + `... "*"` + envoyEnd + ` {upstream_cluster} * * {downstream_remote_address}`,
 		unless: "request=-", attributes: envoyAttributes,
@@ -114,7 +119,7 @@ var formats = []*format{
 	{name: "W3C log", is: "cs-uri-stem", status: "sc-status", attributes: w3cAttributes, onlyRequests: true}, // programs differ on the unit of time-taken
 	{
 		// A request that one edge passes to another is logged twice. And clientIp is whatever X-Forwarded-For claimed.
-		name: "Front Door log", is: "trackingReference|category=FrontDoorAccessLog httpMethod", unless: "isReceivedFromClient=false",
+		name: "Front Door log", is: "category=FrontDoorAccessLog|trackingReference category=FrontDoorAccessLog|httpMethod", unless: "isReceivedFromClient=false",
 		time: azureTime, timedAtEnd: true, status: "httpStatusCode", latency: "timeTaken", unit: time.Second,
 		attributes: map[string]string{
 			"client": "socketIp clientIp", "forwarded_for": "clientIp", "method": "httpMethod", "host": "requestUri hostName", "path": "requestUri",
@@ -126,12 +131,13 @@ var formats = []*format{
 		status: "httpStatus", latency: "timeTaken", unit: time.Millisecond, attributes: applicationGatewayAttributes,
 	},
 	{
-		name: "Application Gateway log", is: "operationName=ApplicationGatewayAccess|instanceId=appgw|originalRequestUriWithArgs httpMethod",
-		time: azureTime, timedAtEnd: true, status: "httpStatus", latency: "timeTaken", unit: time.Second, attributes: applicationGatewayAttributes,
+		name: "Application Gateway log", is: "category=ApplicationGatewayAccess|operationName=ApplicationGatewayAccess|originalRequestUriWithArgs",
+		unless: "clientIP=127.0.0.1", // the gateway's own security checks
+		time:   azureTime, timedAtEnd: true, status: "httpStatus", latency: "timeTaken", unit: time.Second, attributes: applicationGatewayAttributes,
 	},
 	{
 		is:     "category=FrontDoor|category=ApplicationGateway|operationName=ApplicationGateway",
-		advice: "export the category FrontDoorAccessLog or ApplicationGatewayAccessLog, with all its columns",
+		advice: "export the category FrontDoorAccessLog or ApplicationGatewayAccessLog",
 	},
 	{
 		// These are the attributes that the weir-check fragment sends.

@@ -76,6 +76,8 @@ func (j *jsonFiller) visit(object *fastjson.Object, depth int) {
 		case inner == nil:
 			if cells := j.field(path).cells; len(cells) > 0 {
 				j.fillCells(cells, value)
+			} else if f := &j.reader.file; f.Requests == 0 && value.GetObject("0") != nil {
+				f.list = string(path)
 			}
 		case string(path) == "properties":
 			j.visit(inner, 0)

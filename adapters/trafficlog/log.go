@@ -23,11 +23,12 @@ type Request struct {
 // Log holds the requests column by column, without pointers, and only the columns
 // that were asked for: a request takes 12 bytes, plus 4 an attribute and 8 an amount.
 type Log struct {
-	Files    []File
-	Skipped  int       // how many lines were unreadable
-	Problems []Problem // the first few of them
-	Notes    []string  // what had to be assumed
-	Columns  []string  // the names that the logs offer, quoted, up to maxColumns
+	Files     []File
+	Skipped   int       // how many lines were unreadable
+	Problems  []Problem // the first few of them
+	Notes     []string  // what had to be assumed
+	NoAddress string    // why the logs' format may lack addresses
+	Columns   []string  // the names that the logs offer, quoted, up to maxColumns
 
 	times     []int64
 	order     []uint32 // nil if the lines came in order

@@ -104,13 +104,14 @@ func TestAProxysOwnMessagesAreNoRequests(t *testing.T) {
 			`{"level":"info","ts":1773619000.5,"msg":"using config from file"}`,
 			`{"level":"error","ts":1773619001,"logger":"http.log.error","msg":"refused","request":{"client_ip":"192.0.2.1","method":"GET","uri":"/"},"status":502}`,
 		},
-		"traefik":       {`{"level":"info","time":"2026-03-15T10:00:00Z","message":"Starting provider"}`, "2026-03-15T10:00:00Z INF Starting provider"},
-		"traefik-json":  {"\x1b[90m2026-03-15T10:00:00Z\x1b[0m \x1b[33mWRN\x1b[0m Slow", `time="2026-03-15T10:00:00Z" level=info msg="Loaded"`},
-		"haproxy":       {"[NOTICE]   (1) : New worker (8) forked", "Server app/app1 is DOWN, reason: Layer4 timeout", `192.0.2.1:5 [15/Mar/2026:10:00:00.250] in in/<NOSRV> -1/-1/-1/-1/0 400 0 - - CR-- 1/1/0/0/0 0/0 "<BADREQ>"`},
-		"envoy":         {"[2026-03-15 10:00:00.000][1][info][main] starting main dispatch loop"},
-		"istio":         {"2026-03-15T10:00:00.0Z\tinfo\tready", `[2026-03-15T10:00:00.000Z] "- - -" 0 - - - "-" 9 9 5 - "-" "-" "-" "-" "10.1.0.5:5432" db 10.1.0.9:1 10.1.0.5:5432 10.1.0.9:2 - -`},
-		"envoy-json":    {`{"start_time":"2026-03-15T10:00:00Z","method":null,"response_code":0,"response_flags":"-"}`},
-		"ingress-nginx": {"I0315 10:00:00.000000       7 main.go:1] \"Reloaded\"", `2026/03/15 10:00:00 [error] 7#7: *1 timed out, client: 192.0.2.1, request: "GET / HTTP/1.1"`},
+		"traefik":             {`{"level":"info","time":"2026-03-15T10:00:00Z","message":"Starting provider"}`, "2026-03-15T10:00:00Z INF Starting provider"},
+		"traefik-json":        {"\x1b[90m2026-03-15T10:00:00Z\x1b[0m \x1b[33mWRN\x1b[0m Slow", `time="2026-03-15T10:00:00Z" level=info msg="Loaded"`},
+		"haproxy":             {"[NOTICE]   (1) : New worker (8) forked", "Server app/app1 is DOWN, reason: Layer4 timeout", `192.0.2.1:5 [15/Mar/2026:10:00:00.250] in in/<NOSRV> -1/-1/-1/-1/0 400 0 - - CR-- 1/1/0/0/0 0/0 "<BADREQ>"`},
+		"envoy":               {"[2026-03-15 10:00:00.000][1][info][main] starting main dispatch loop"},
+		"istio":               {"2026-03-15T10:00:00.0Z\tinfo\tready", `[2026-03-15T10:00:00.000Z] "- - -" 0 - - - "-" 9 9 5 - "-" "-" "-" "-" "10.1.0.5:5432" db 10.1.0.9:1 10.1.0.5:5432 10.1.0.9:2 - -`},
+		"envoy-json":          {`{"start_time":"2026-03-15T10:00:00Z","method":null,"response_code":0,"response_flags":"-"}`},
+		"ingress-nginx":       {"I0315 10:00:00.000000       7 main.go:1] \"Reloaded\"", `2026/03/15 10:00:00 [error] 7#7: *1 timed out, client: 192.0.2.1, request: "GET / HTTP/1.1"`},
+		"application-gateway": {`{"time":"2026-03-15T10:00:00Z","category":"ApplicationGatewayAccessLog","properties":{"clientIP":"127.0.0.1"}}`},
 		"front-door": {
 			`{"time":"2026-03-15T10:00:00Z","category":"FrontDoorWebApplicationFirewallLog","properties":{"clientIP":"192.0.2.1","requestUri":"https://shop.example/","trackingReference":"r"}}`,
 			`{"time":"2026-03-15T10:00:00Z","category":"FrontdoorAccessLog","properties":{"httpMethod":"GET","isReceivedFromClient":false}}`,
@@ -165,10 +166,11 @@ func TestAzuresEnvelopes(t *testing.T) {
 	const table = `{"name":"PrimaryResult","columns":[{"name":"TimeGenerated","type":"datetime"},{"name":"CallerIpAddress"},{"name":"Url"}],"rows":[["2026-03-15T10:00:00Z","192.0.2.1",null]]}`
 	client := Options{Attributes: []string{"client"}}
 	for text, want := range map[string]int{
-		"{\n\t\"records\": \n\t[\n\t\t" + record + "\n\t\t,\n\t\t" + record + "\n\t]\n}\n": 2,
-		`[{"records":[` + record + `]},{"records":[]},{"records":[` + record + `]}]`:       2,
-		`{"records":[` + strings.Repeat(record+",", 30_000) + record + `]}`:                30_001, // one line, over 1 MiB
-		`{"tables":[` + table + `,` + table + `],"statistics":{"rows":1}}`:                 2,
+		"{\n\t\"records\": \n\t[\n\t\t" + record + "\n\t\t,\n\t\t" + record + "\n\t]\n}\n":                                      2,
+		`[{"records":[` + record + `]},{"records":[]},{"records":[` + record + `]}]`:                                            2,
+		`{"records":[` + strings.Repeat(record+",", 30_000) + record + `]}`:                                                     30_001, // one line, over 1 MiB
+		`{"tables":[{"rows":[["192.0.2.1",1773568800]],"columns":[{"name":"client"},{"name":"TimeGenerated"}]},` + table + `]}`: 2,
+		`{"tables":[` + table + `,` + table + `],"statistics":{"rows":1}}`:                                                      2,
 	} {
 		wantRows(t, mustRead(t, client, text), slices.Repeat([]string{"2026-03-15T10:00:00|192.0.2.1"}, want)...)
 	}
@@ -188,7 +190,7 @@ func TestALogThatCannotBeReadGetsAdvice(t *testing.T) {
 		"10:00:00 served /a?token=s3cret in 3ms":                                                  "Give any other as JSON Lines",
 		"when,request\n1,\"GET / HTTP/1.1\"":                                                      `no time column among "when", "request"`,
 		`{"records":[{"time":1},{"time":`:                                                         "not valid at record 2",
-		`{"tables":[{"rows":[[1]],"columns":[{"name":"time"}]}]}`:                                 `"columns" must come before`,
+		`{"count":1,"events":[{"time":1}]}`:                                                       `the items of "events"`,
 		`{"tables":[{"columns":[{"name":"time"}],"rows":[[1,2]]}]}`:                               "2 values and the table has 1",
 	} {
 		_, err := read(everything, text)

@@ -54,6 +54,7 @@ type file struct {
 	notUTF8      bool // and a note says so
 	firstProblem string
 	advice       string // for if it has no request
+	list         string // a field that holds a list of objects
 
 	reading   *reading   // of the current line
 	formats   []*reading // that its requests have had
@@ -160,6 +161,8 @@ func (r *Reader) closeEmptyFile() error {
 	switch f := &r.file; {
 	case f.firstProblem != "" && f.advice != "":
 		return fmt.Errorf("no line is a request: %s", f.advice)
+	case f.firstProblem != "" && f.list != "":
+		return fmt.Errorf("%s. If the requests are the items of %s, take them out first, as jq -c '.NAME[]' does", f.firstProblem, quote(f.list))
 	case f.firstProblem != "" && f.Format != "":
 		return fmt.Errorf("no line is readable as %s: %s", f.Format, f.firstProblem)
 	case f.firstProblem != "":

@@ -167,6 +167,7 @@ func (r *Reader) describe() {
 	f := &r.file
 	var names []string
 	for _, g := range f.formats {
+		r.log.NoAddress = cmp.Or(r.log.NoAddress, g.noAddress)
 		if !slices.Contains(names, g.name) {
 			names = append(names, g.name)
 		}
