@@ -80,6 +80,39 @@ func testAgainstKernels(t *testing.T, subject Subject) {
 	})
 }
 
+// testPlainTakes makes the calls that a store may have a shorter way for. A few others, edits
+// and steps of the clock leave the states that such a way must hand on.
+func testPlainTakes(t *testing.T, subject Subject) {
+	c := open(t, subject)
+	rapid.Check(t, func(t *rapid.T) {
+		h := newHistory(t, c.neighbours(3))
+		play := c.besideKernels(subject, h)
+		for range c.calls() {
+			if h.wait(); h.chance(20) {
+				h.now -= h.number("step back", 0, meter.Day, 1, meter.Second)
+			}
+			if k := h.counters[0]; h.chance(8) {
+				k.limit = h.limit(k.limit.Kernel == meter.BucketKernel)
+			}
+			if h.chance(8) {
+				play(h.call()...)
+				continue
+			}
+			for _, k := range h.counters {
+				plain := *k.limit
+				plain.Leased, plain.MaxTurns, k.limit = false, 0, &plain
+			}
+			groups := h.call()
+			for _, g := range groups {
+				for i, c := range g.Charges {
+					g.Charges[i].Charge = meter.Charge{Limit: c.Limit, Cost: c.Cost, Keep: c.Keep, Shadow: c.Shadow}
+				}
+			}
+			play(groups...)
+		}
+	})
+}
+
 // testLongLogs starts from more entries than other histories reach, since a store may read
 // and write only the ends of such a log. Most charges are the plain takes that allow it.
 func testLongLogs(t *testing.T, subject Subject) {

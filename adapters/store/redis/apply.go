@@ -3,6 +3,7 @@ package redis
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -14,23 +15,39 @@ import (
 // Its memory hovers around the limit, and a call that is not ready takes two round trips.
 const fullFor = time.Minute
 
-// Apply implements store.Store, with one script for each partition and one pipeline for each node.
+// movingFor is how long a node gets a script for each hash tag after one of its slots was found
+// moving. Only such a script is redirected.
+const movingFor = 2 * time.Second
+
+// Apply implements store.Store, with one round trip to each node.
 func (s *Store) Apply(ctx context.Context, groups []*store.Group) {
 	l, err := s.connect(ctx, false)
 	if err != nil {
 		store.FailAll(groups, err)
 		return
 	}
+	s.apply(ctx, l, groups, l.spreads)
+}
+
+// apply makes one script for each partition or, if it may spread, for each node.
+func (s *Store) apply(ctx context.Context, l *layout, groups []*store.Group, spread bool) {
 	var byTag [len(tags)]*call
 	for _, g := range groups {
 		var tag byte
 		if l.kind != single {
 			tag = tagOf(g.Charges[0].Key)
 		}
-		if byTag[tag] == nil {
-			byTag[tag] = newCall(tag, l.kind == proxied)
+		place := tag
+		if spread && !lately(&l.byTag[tag].movedAt, movingFor) {
+			place = l.shards[tag]
 		}
-		byTag[tag].add(g)
+		if byTag[place] == nil {
+			byTag[place] = newCall(tag, l.kind == proxied)
+		}
+		c := byTag[place]
+		if c.add(g); tag != c.tag {
+			c.tag, c.spread = place, true
+		}
 	}
 	// Nodes are called side by side, so that a dead one delays no other. The last needs no goroutine.
 	var others *sync.WaitGroup
@@ -51,6 +68,12 @@ func (s *Store) Apply(ctx context.Context, groups []*store.Group) {
 	if others != nil {
 		others.Wait()
 	}
+}
+
+// lately reports whether the time, which is 0 for never, is within that span.
+func lately(at *atomic.Int64, span time.Duration) bool {
+	t := at.Load()
+	return t != 0 && store.Now()-t < span.Microseconds()
 }
 
 // nextNode takes the calls for one node out of byTag.
@@ -76,8 +99,7 @@ func (s *Store) run(ctx context.Context, l *layout, n *node, calls []*call) {
 			s.doubt()
 		}
 	}
-	fullAt := n.fullAt.Load()
-	full := fullAt != 0 && store.Now()-fullAt < fullFor.Microseconds()
+	full := lately(&n.fullAt, fullFor)
 	requests := make([]*request, len(calls))
 	for i, c := range calls {
 		if c.wantsReceipt {
@@ -94,11 +116,16 @@ func (s *Store) run(ctx context.Context, l *layout, n *node, calls []*call) {
 	}
 	var again []*call
 	for _, c := range calls {
-		if s.settle(n, c) {
-			c.recycle()
-		} else {
+		switch {
+		case !s.settle(n, c):
 			again = append(again, c)
+			continue
+		case c.spread && says(c.err, notLocal):
+			n.movedAt.Store(store.Now())
+			s.doubt()
+			s.apply(ctx, l, c.groups, false)
 		}
+		c.recycle()
 	}
 	if len(again) > 0 {
 		s.run(ctx, l, n, again)

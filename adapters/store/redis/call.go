@@ -14,6 +14,12 @@ import (
 )
 
 var (
+	//go:embed start.lua
+	scriptStart string
+	//go:embed bucket.lua
+	bucketKernel string
+	//go:embed plain.lua
+	plainCall string
 	//go:embed kernels.lua
 	arithmetic string
 	//go:embed queue.lua
@@ -25,15 +31,17 @@ var (
 	//go:embed call.lua
 	callLoop string
 
-	chargeScript = newScript(arithmetic + queueKernel + strings.NewReplacer(
+	chargeScript = newScript(scriptStart + bucketKernel + plainCall + arithmetic + queueKernel + strings.NewReplacer(
 		"-- billing.lua goes here.", billingKernel, "-- fair.lua goes here.", fairKernel).Replace(callLoop))
 )
 
-// call is one run of call.lua: the groups of one partition, with each key and
-// each distinct charge sent once.
+// call is one run of the script: the groups of one partition, or of one node of a cluster,
+// with each key and each distinct charge sent once.
 type call struct {
 	request
-	tag          byte
+	tag          byte // of its receipt
+	spread       bool // over several hash tags
+	plain        bool // plain.lua may run it
 	wantsReceipt bool
 	receipt      *receipt
 	mayBeFull    bool // the script is to look whether the server is full, and then create no counter
@@ -42,24 +50,30 @@ type call struct {
 	groups  []*store.Group
 	keys    map[store.Key]int // to its place in names
 	names   []byte            // the keys as Redis knows them, keySize each
-	specs   map[meter.Charge]int
+	specs   []meter.Charge
+	later   map[meter.Charge]int // the places in specs past the first few
 	packed  []byte
 	steps   []byte
 	places  []int // of each charge's key, in order
 	states  []meter.State
 	exact   []int64 // each state's ExactUntil
 	pointed []*meter.State
-	texts   []string
+
+	demands       []demand // of each key, while the call is plain
+	packedDemands []byte
+
+	texts []string
 }
 
 var calls = sync.Pool{New: func() any {
-	return &call{keys: map[store.Key]int{}, specs: map[meter.Charge]int{}}
+	return &call{keys: map[store.Key]int{}, later: map[meter.Charge]int{}}
 }}
 
 func newCall(tag byte, routed bool) *call {
 	c := calls.Get().(*call)
-	if c.tag = tag; routed {
+	if c.tag, c.spread, c.plain = tag, false, true; routed {
 		c.place(store.Key{tag}) // the routingKey
+		c.demands = append(c.demands, demand{})
 	}
 	return c
 }
@@ -69,6 +83,8 @@ func (c *call) recycle() {
 	clear(c.groups)
 	clear(c.keys)
 	clear(c.specs)
+	clear(c.later)
+	c.specs, c.demands = c.specs[:0], c.demands[:0]
 	clear(c.states)
 	c.groups, c.names, c.packed, c.steps, c.places = c.groups[:0], c.names[:0], c.packed[:0], c.steps[:0], c.places[:0]
 	calls.Put(c)
@@ -84,12 +100,8 @@ func (c *call) add(g *store.Group) {
 	c.groups = append(c.groups, g)
 	for i := range g.Charges {
 		charge := &g.Charges[i]
-		place := c.place(charge.Key)
-		spec, seen := c.specs[charge.Charge]
-		if !seen {
-			spec = len(c.specs)
-			c.specs[charge.Charge], c.packed = spec, appendSpec(c.packed, &charge.Charge)
-		}
+		place, spec := c.place(charge.Key), c.spec(&charge.Charge)
+		c.plain = c.plain && c.demand(place, spec, g.Peek)
 		c.wantsReceipt = c.wantsReceipt || !g.Peek && receipted.Wanted(charge)
 		if c.places = append(c.places, place); charge.Fair {
 			c.steps = append(binary.LittleEndian.AppendUint16(c.steps, uint16(c.place(charge.Mark)+1)), 0, 0, 0)
@@ -100,6 +112,25 @@ func (c *call) add(g *store.Group) {
 	if c.steps[len(c.steps)-1] = last; g.Peek {
 		c.steps[len(c.steps)-1] = lastOfPeek
 	}
+}
+
+// spec returns the charge's place in specs. Most calls have a few, and a search of those beats a map.
+func (c *call) spec(charge *meter.Charge) int {
+	const few = 8
+	for i := range min(len(c.specs), few) {
+		if c.specs[i].Limit == charge.Limit && c.specs[i] == *charge {
+			return i
+		}
+	}
+	if len(c.specs) >= few {
+		if i, seen := c.later[*charge]; seen {
+			return i
+		}
+		c.later[*charge] = len(c.specs)
+	}
+	c.specs, c.packed = append(c.specs, *charge), appendSpec(c.packed, charge)
+	c.plain = c.plain && isPlain(charge)
+	return len(c.specs) - 1
 }
 
 func (c *call) place(key store.Key) int {
@@ -117,35 +148,51 @@ type moment struct {
 	fake bool
 }
 
-// prepare fills in the request. See call.lua for its arguments.
+// prepare fills in the request. See start.lua for its arguments.
 func (c *call) prepare(when moment) {
+	args, optional, given := append(c.args[:0], nil, nil, 0), [...]any{"", "", "", "", "", ""}, 1
+	if c.plain && !c.mayBeFull {
+		optional[0] = c.packDemands()
+	}
+	if c.receipt != nil {
+		optional[1], given = &c.receipt.number, 2
+	}
+	if c.spread {
+		names := c.names
+		if c.receipt != nil {
+			names = append(names, c.receipt.key.(string)...)
+		}
+		optional[2], given = names, 3
+	} else {
+		args = c.appendKeys(args)
+		args[2] = len(args) - 3
+	}
+	if when != (moment{}) {
+		optional[3], given = when.now, 4
+	}
+	if when.fake {
+		optional[4], given = 3600, 5
+	}
+	if c.mayBeFull {
+		optional[5], given = c.roomNeeds(), 6
+	}
+	args = append(append(args, c.packed, c.steps), optional[:given]...)
+	c.request = request{script: chargeScript, args: args}
+}
+
+func (c *call) appendKeys(args []any) []any {
 	names := string(c.names)
 	c.texts = c.texts[:0]
 	for at := 0; at < len(names); at += keySize {
 		c.texts = append(c.texts, names[at:at+keySize])
 	}
-	args := c.args[:0]
-	args = append(args, nil, nil, len(c.texts))
 	for i := range c.texts {
 		args = append(args, &c.texts[i]) // a pointer needs no allocation
 	}
-	optional, given := [...]any{"", "", "", ""}, 0
 	if c.receipt != nil {
-		args[2] = len(c.texts) + 1
 		args = append(args, c.receipt.key)
-		optional[0], given = &c.receipt.number, 1
 	}
-	if when != (moment{}) {
-		optional[1], given = when.now, 2
-	}
-	if when.fake {
-		optional[2], given = 3600, 3
-	}
-	if c.mayBeFull {
-		optional[3], given = c.roomNeeds(), 4
-	}
-	args = append(append(args, c.packed, c.steps), optional[:given]...)
-	c.request = request{script: chargeScript, args: args}
+	return args
 }
 
 // roomNeeds has a byte for each charge: 1 if a full server refuses it on a new key.

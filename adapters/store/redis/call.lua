@@ -1,38 +1,16 @@
--- The twin of store.Group.Run, on the kernels of kernels.lua. It admits and stores, and
--- returns each key's prior state and then the time, from which Go replays the call.
---
--- KEYS     the counters, and then the receipt if ARGV[3] is given
--- ARGV[1]  the distinct charges of the call, less their keys (SPEC each)
--- ARGV[2]  the charges in order: key number, spec number, flags (STEP each)
--- The rest may be empty or left out:
--- ARGV[3]  the call's number, for its receipt (see receipts.go)
--- ARGV[4]  the time, in place of the server's
--- ARGV[5]  the least seconds that a key lives
--- ARGV[6]  if the server may be full, a byte for each charge: 1 if it must then create no counter.
---          If the server is full, a 1 follows the time in the reply.
-
-now = ARGV[4] and tonumber(ARGV[4])
-if not now then
-  local time = call('TIME')
-  now = time[1] * 1e6 + time[2]
-end
-
-local least_life, life, life_text = ARGV[5] and tonumber(ARGV[5]) or 1
+-- Any call, on the kernels of kernels.lua.
 
 local function save(key, s, c)
   local stored, whole_at = pack(key, s, c)
-  local seconds = (whole_at - now + 1000) / 1e6 + 1
-  seconds = seconds < least_life and least_life or seconds - seconds % 1
-  if seconds ~= life then life, life_text = seconds, string.format('%d', seconds) end -- formatting is slow
-  if stored then call('SETEX', key, life_text, stored) else call('EXPIRE', key, life_text) end
+  if stored then call('SETEX', key, life_until(whole_at), stored) else call('EXPIRE', key, life_until(whole_at)) end
 end
 
-local number = ARGV[3] ~= '' and ARGV[3]
-local counters, states = number and #KEYS - 1 or #KEYS, {}
-if not any_log and #KEYS <= 4096 then -- unpack has a limit
-  prior = call('MGET', unpack(KEYS))
+local states = {}
+if not any_log then
+  if not prior then read_all() end
   for i = 1, counters do states[i] = load(prior[i]) end
 else
+  prior = {}
   local most = HEADER + (FRONT + 1) * 14
   local last_byte = string.format('%d', most - 1)
   for i = 1, counters do
@@ -49,19 +27,19 @@ else
   end
   if number then prior[#KEYS] = call('GET', KEYS[#KEYS]) end
 end
-if number and prior[#KEYS] and prior[#KEYS] + 0 >= number + 0 then return redis.error_reply('LATE this call was given up') end
+if late() then return redis.error_reply(LATE) end
 
 -- billing.lua goes here.
 
 -- fair.lua goes here.
 
 -- A write of nothing shows whether the server is full.
-local steps, full = ARGV[2], ARGV[6] and type(redis.pcall('SETRANGE', KEYS[1], '0', '')) == 'table'
+local steps, full = ARGV[2], ARGV[8] and type(redis.pcall('SETRANGE', KEYS[1], '0', '')) == 'table'
 if full then
   local rewritten, lacks_room = {}, false
-  for i = 1, #ARGV[6] do
+  for i = 1, #ARGV[8] do
     local key, spec, flag = decode(STEP, steps, i * 5 - 4)
-    lacks_room = lacks_room or not prior[key] and ARGV[6]:byte(i) == 1
+    lacks_room = lacks_room or not prior[key] and ARGV[8]:byte(i) == 1
     rewritten[i] = encode(STEP, key, spec, flag == LAST and lacks_room and LAST + 1 or flag) -- it only peeks
     lacks_room = lacks_room and flag == MORE
   end
@@ -90,13 +68,11 @@ for i = 1, counters do
   local s = states[i]
   if s.changed_by then
     -- A full server refuses only a script's first write, and not one that takes no memory.
-    if full and not life then call('PERSIST', KEYS[i]) end
+    if full and not wrote then call('PERSIST', KEYS[i]) end
     save(KEYS[i], s, s.changed_by)
+    wrote = true
   end
 end
-if number and life then -- life is set by the first save
-  if prior[#KEYS] then call('SETRANGE', KEYS[#KEYS], '0', number) else call('SETEX', KEYS[#KEYS], '7200', number) end
-end
-prior[counters + 1] = now
+finish()
 if full then prior[counters + 2] = 1 end
 return prior

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,6 +20,7 @@ const stragglers = time.Second
 // abilities are what a check found out about the servers.
 type abilities struct {
 	noScriptTime bool   // scripts may not call TIME
+	spreads      bool   // a script may reach every slot of its node, and is stopped at any other
 	evicts       string // the eviction policy, if it can drop counters
 }
 
@@ -37,6 +39,7 @@ func (s *servers) check(ctx context.Context, l *layout) error {
 			asked++
 			go func() {
 				found, err := s.checkNode(ctx, n, byte(tag))
+				found.spreads = err == nil && l.trySpreading(ctx, byte(tag))
 				results <- result{found, explain(err)}
 			}()
 		}
@@ -95,8 +98,8 @@ func (s *servers) checkNode(ctx context.Context, n *node, tag byte) (found abili
 	var (
 		tried = goredis.NewStringSliceCmd(ctx, "eval", tryCommands, 2, routingKey(tag), probeKey(tag))
 		// An empty call leaves the script in the server's cache.
-		loaded   = goredis.NewCmd(ctx, "eval", chargeScript.text, 1, routingKey(tag), "", "", "", 1)
-		byHash   = goredis.NewCmd(ctx, "evalsha", chargeScript.hash, 1, routingKey(tag), "", "", "", 1)
+		loaded   = goredis.NewCmd(ctx, "eval", chargeScript.text, 1, routingKey(tag), "", "", "", "", "", 1)
+		byHash   = goredis.NewCmd(ctx, "evalsha", chargeScript.hash, 1, routingKey(tag), "", "", "", "", "", 1)
 		document = goredis.NewCmd(ctx, "hget", s.documentKey("rules"), "version")
 		// Azure blocks CONFIG but not INFO. A server that blocks both goes unchecked.
 		memory = goredis.NewStringCmd(ctx, "info", "memory")
@@ -134,6 +137,35 @@ func (s *servers) checkNode(ctx context.Context, n *node, tag byte) (found abili
 	defer cancel()
 	n.warm(ctx)
 	return found, nil
+}
+
+// readUndeclared reads the keys in ARGV, and returns the error of each, or "".
+const readUndeclared = `
+	local errors = {}
+	for i, key in ipairs(ARGV) do
+		local reply = redis.pcall('GET', key)
+		errors[i] = type(reply) == 'table' and reply.err or ''
+	end
+	return errors`
+
+// trySpreading reports whether one script can serve all the hash tags on this one's node. Only a
+// server that refuses another node's key is trusted with that, or a counter could be kept twice.
+func (l *layout) trySpreading(ctx context.Context, tag byte) bool {
+	n := l.byTag[tag]
+	foreign := slices.IndexFunc(l.byTag[:], func(other *node) bool { return other != n })
+	if l.kind != cluster || foreign < 0 {
+		return false
+	}
+	args := []any{"eval", readUndeclared, 0}
+	for own := range byte(len(tags)) {
+		if l.byTag[own] == n {
+			args = append(args, probeKey(own))
+		}
+	}
+	tried := goredis.NewStringSliceCmd(ctx, append(args, probeKey(byte(foreign)))...)
+	n.do(ctx, tried)
+	errs := tried.Val()
+	return len(errs) > 1 && strings.Join(errs[:len(errs)-1], "") == "" && strings.Contains(errs[len(errs)-1], notLocal)
 }
 
 // explainReplica tells a URL that names a replica from a primary in the middle of a failover.

@@ -28,7 +28,7 @@ func TestOneLostNodeFailsOnlyItsOwnKeys(t *testing.T) {
 			lost, before := cluster.Nodes[0], s.layout.Load()
 			isLost := func(key store.Key) bool { return before.byTag[s.Shard(key[0])].addr == lost.Addr }
 			healthy := slices.DeleteFunc(slices.Clone(keys), isLost)
-			if held := strconv.Itoa(2 * (len(keys) - len(healthy))); cluster.CLI(lost, "dbsize") != held { // a counter and a receipt each
+			if held := strconv.Itoa(len(keys) - len(healthy) + 1); cluster.CLI(lost, "dbsize") != held { // and one script's receipt
 				t.Fatalf("the node holds %s keys, and its shard %s", cluster.CLI(lost, "dbsize"), held)
 			}
 
@@ -117,5 +117,23 @@ func TestSlotsAreThoseOfRedis(t *testing.T) {
 		if got := slotOf(key); got != want {
 			t.Errorf("%s is in slot %d, want %d", key, got, want)
 		}
+	}
+}
+
+func TestACallIsOneScriptOnEachNode(t *testing.T) {
+	cluster := rig.RedisCluster(t)
+	s, keys := clusterPlace(cluster).connect(t, Options{}), keyPerTag()
+	expectUsed(t, s, 1, keys...)
+	for _, node := range cluster.Nodes {
+		cluster.CLI(node, "config", "resetstat")
+	}
+	expectUsed(t, s, 2, keys...)
+	for _, node := range cluster.Nodes {
+		if stats := cluster.CLI(node, "info", "commandstats"); !strings.Contains(stats, "cmdstat_evalsha:calls=1,") {
+			t.Errorf("%s ran %s", node.Addr, stats)
+		}
+	}
+	for _, key := range keys { // a script for one tag, as earlier releases send, finds the same counter
+		expectUsed(t, s, 3, key)
 	}
 }

@@ -26,6 +26,9 @@ func isSharding(err error) bool {
 	return goredis.HasErrorPrefix(err, "CROSSSLOT") || goredis.HasErrorPrefix(err, "MOVED") || goredis.IsClusterDownError(err)
 }
 
+// notLocal is in the error of a script that reaches for a key on another node.
+const notLocal = "non local key"
+
 func isReadOnly(err error) bool { return says(err, "READONLY") }
 
 func isOutOfMemory(err error) bool { return says(err, "OOM command") }

@@ -1,41 +1,7 @@
--- The twin of core/meter, less all that only describes a result. Numbers are doubles:
--- none may pass 2^53, and a % b is exact only while a + b does not.
-
-local SPEC, STEP, ENTRY = '<BBBBi8i8i8i8i8i8i8i8i8i8i8i8i8i8', '<HHB', '<I7I7'
-local SHORT, LONG = '<BI7HH', '<BI7I7I7I7'
-local TAKE, GIVE, OWE, CATCH_UP, RESET, LEASE = 0, 1, 2, 3, 4, 5
-local MORE, LAST = 0, 1 -- any other flag ends a group that only peeks
-local DAY, MAX_SPENT, LEASE_LIFE = 86400e6, 1e15, 500e3
-local HORIZON = 36525 * DAY
-local HEADER, FRONT = 29, 64 -- the bytes before a LONG state's entries, and the entries first read of a log
-local call, decode, encode, sub = redis.call, struct.unpack, struct.pack, string.sub
-local floor, min, max = math.floor, math.min, math.max
-
-local now -- set by call.lua, which follows this file and queue.lua in one script
-
--- a*b/c and its remainder. A quotient too large to matter comes back as 2^52.
-local function mul_div(a, b, c)
-  local product = a * b
-  if product < 2^52 then
-    local rest = product % c
-    return (product - rest) / c, rest
-  elseif product / c > 2^52 then
-    return 2^52, 0
-  end
-  local a_rest = a % c
-  local a_whole, quotient, rest = (a - a_rest) / c, 0, 0
-  for shift = 42, 0, -6 do -- long multiplication in base 64; b and c are below 2^45
-    local digit = floor(b / 2^shift) % 64
-    local part = rest * 64 + a_rest * digit
-    rest = part % c
-    quotient = quotient * 64 + a_whole * digit + (part - rest) / c
-  end
-  return quotient, rest
-end
+-- With bucket.lua, the twin of core/meter, less all that only describes a result.
 
 -- A long log is read abridged: its FRONT entries and its last. That serves a take, so its
 -- cost does not grow with the log. Whatever needs the entries between them reads it whole.
-local prior = {}
 local any_billing, any_fair = false, false -- whether the call needs billing.lua, and fair.lua
 
 local function read_whole(s)
@@ -93,16 +59,8 @@ end
 
 local function credit(s, c, t)
   if t < s.at then return end
-  local count, tokens = c.count, 0
-  if s.carry >= count then s.carry = 0 end
-  if s.spent > 0 and count > 0 then
-    local rest
-    tokens, rest = mul_div(t - s.at, count, c.period)
-    rest = rest + s.carry
-    local left = rest % c.period
-    tokens, s.carry = tokens + (rest - left) / c.period, left % count
-    s.at = t - (left - s.carry) / count
-  end
+  local tokens = 0
+  if s.spent > 0 then tokens, s.at, s.carry = earn(s.at, s.carry, c.count, c.period, t) end
   unspend(s, c, tokens, t)
 end
 

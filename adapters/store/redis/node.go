@@ -35,6 +35,7 @@ type node struct {
 
 	failures atomic.Int32 // calls in a row that it did not serve
 	fullAt   atomic.Int64 // when it last had no memory left, or 0
+	movedAt  atomic.Int64 // when it last lacked a key that the layout gives it, or 0
 	scripts  sync.Map     // those that it has run
 	clock    clock
 

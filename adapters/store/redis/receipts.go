@@ -18,7 +18,7 @@ import (
 // Setting a TTL is a third of a receipt's cost, so a key gets one only when it is created.
 // It serves calls for the first half of its life, and a new key then takes its place.
 const (
-	receiptLife = 2 * time.Hour // as in call.lua
+	receiptLife = 2 * time.Hour // as in start.lua
 	// A receipt is trusted for less than its life, since the server's clock may run fast.
 	receiptTrusted = receiptLife - 5*time.Minute
 	mostReceipts   = 256 // of one instance, for each hash tag
@@ -62,7 +62,7 @@ func (rs *receipts) take(tag byte) *receipt {
 		r = &receipt{tag: tag}
 	}
 	if r.age() > receiptLife/2 {
-		r.key, r.named = probeKey(tag)+"r1"+rand.Text()[:16], time.Now()
+		r.key, r.named = probeKey(tag)+"r1"+rand.Text()[:16], time.Now() // RECEIPT_SIZE in start.lua
 	}
 	r.number += 2
 	return r

@@ -2,8 +2,8 @@
 // Sentinels watch, a cluster, or a proxy in front of shards. Which it is, is detected.
 //
 // A search (servers.go) asks the URL's hosts what they are, and gives a layout: the node for
-// each of 32 hash tags. A call (call.go) is one script for the groups of one partition. No
-// call is sent twice. One that gets no reply can be asked about later, by its receipt.
+// each of 32 hash tags. A call (call.go) is one script for the groups of one partition or
+// node. No call is sent twice. One that gets no reply can be asked about later, by its receipt.
 package redis
 
 import (

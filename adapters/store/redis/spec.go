@@ -6,7 +6,7 @@ import (
 	"github.com/weir-limiter/weir/core/meter"
 )
 
-// appendSpec packs a charge, less its key, as SPEC in kernels.lua reads it.
+// appendSpec packs a charge, less its key, as SPEC in start.lua reads it.
 func appendSpec(dst []byte, c *meter.Charge) []byte {
 	l := c.Limit
 	kernel, terms := byte(l.Kernel), [...]int64{l.Step, l.Tail, l.Edges[0], l.Edges[1], l.Edges[2]}
