@@ -3,7 +3,7 @@
 //
 //	lease      answers a hot bucket from prepaid tokens
 //	seen       refuses a flood from the states that the store last showed
-//	partition  takes a group's partitions in turn, and gives back on a refusal
+//	partition  takes a group's partitions in turn, or at once while they have room, and gives back on a refusal
 //	outage     answers for a shard that fails, from this instance's share, and pays it afterwards
 //	batch      puts the groups that arrive together into one call
 //
@@ -78,6 +78,14 @@ func New(backend store.Backend, o Options) *Store {
 	})
 	reports := &partition.Reports{Doubt: s.outage.Doubt, Clock: o.Clock, StoreTime: lastSeen.StoreTime}
 	partitions := &partition.Stage{Next: s.outage, PartitionOf: backend.Partition, Reports: reports}
+	if !s.traits.Metered { // where a take that is given back is two more writes to pay for
+		partitions.Room = &partition.Room{Instances: s.Instances, Left: func(c *store.Charge, began int64) int64 {
+			if s.outage.Troubled(c.Key) {
+				return 0
+			}
+			return lastSeen.Left(c, began)
+		}}
+	}
 	s.leases = lease.New(&seen.Stage{Table: lastSeen, Next: partitions}, o.Clock)
 	s.Store, s.census = s.leases, census.New(batched, o.Clock, o.Namespace, max(o.ExpectedInstances, 1))
 	if s.direct = batched; !o.InRegions {

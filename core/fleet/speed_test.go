@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/weir-limiter/weir/core/limiter"
@@ -109,5 +110,61 @@ func TestAnAbuserCostsOthersNothingAcrossPartitions(t *testing.T) {
 		d := instance.Ask(request(1, "user", "late"))
 		equal(t, "refused by", d.Rule.Name, "all")
 		equal(t, "given back", d.Limits[1].Remaining, 5)
+	})
+}
+
+func TestLimitsAreTakenSideBySideWhileTheyHaveRoom(t *testing.T) {
+	simulate(t, "three limits", func(t *testing.T, backend *simstore.Store) {
+		const roundTrip = 2 * time.Millisecond
+		backend.Sharded = true
+		instances := start(t, backend, 2, "name: user, key: [user], rate: 5/day, burst: 5",
+			"name: tenant, key: [tenant], algorithm: fixed_window, rate: 100/day", "name: all, rate: 1000/day, burst: 1000")
+		backend.Set(simstore.Faults{RoundTrip: roundTrip})
+		ask := func(instance int, user string) (d *limiter.Decision, roundTrips int) {
+			began := time.Now()
+			d = instances[instance].Ask(request(1, "user", user, "tenant", "acme"))
+			return d, int(time.Since(began) / roundTrip)
+		}
+		for range 5 {
+			_, trips := ask(0, "abuser")
+			equal(t, "round trips with room", trips, 1)
+		}
+		d, _ := ask(1, "abuser") // it has not seen that the user has nothing left
+		equal(t, "refused by", d.Rule.Name, "user")
+		equal(t, "given back to the tenant", d.Limits[1].Remaining, 95)
+		equal(t, "given back to all", d.Limits[2].Remaining, 995)
+
+		for i := range 94 {
+			ask(0, fmt.Sprint(i))
+		}
+		d, trips := ask(0, "last")
+		equal(t, "the last is admitted", d.Allowed, true)
+		equal(t, "round trips for the last", trips, 3)
+	})
+}
+
+// No instance has seen the abusers' limits, which are spent, so all their requests seem to fit.
+func TestDoomedRequestsLeaveHalfOfASharedLimit(t *testing.T) {
+	simulate(t, "many abusers", func(t *testing.T, backend *simstore.Store) {
+		backend.Sharded = true
+		const user = "name: user, key: [user], rate: 1/day, burst: 1"
+		for i, earlier := 0, simstore.Instances(t, backend, 1, user)[0]; i < 400; i++ {
+			earlier.Ask(request(1, "user", fmt.Sprint("abuser", i)))
+		}
+		instances := start(t, backend, 3, user, "name: all, rate: 100/day, burst: 100")
+		backend.Set(simstore.Faults{RoundTrip: 2 * time.Millisecond})
+		var others atomic.Int64
+		var wg sync.WaitGroup
+		for i := range 400 {
+			wg.Go(func() { instances[i%3].Ask(request(1, "user", fmt.Sprint("abuser", i))) })
+		}
+		synctest.Wait()
+		for i := range 50 {
+			wg.Go(func() { others.Add(int64(instances[0].Admits(1, request(1, "user", fmt.Sprint(i))))) })
+		}
+		wg.Wait()
+		equal(t, "the others", others.Load(), 50)
+		time.Sleep(time.Second)
+		equal(t, "left afterwards", instances[1].Ask(request(1, "user", "late")).Limits[1].Remaining, 49)
 	})
 }

@@ -89,10 +89,15 @@ func (s *Stage) Apply(ctx context.Context, groups []*store.Group) {
 	}
 }
 
+// Troubled reports whether a share may have a say on the key.
+func (s *Stage) Troubled(key store.Key) bool {
+	return s.shardOf(key).recovering.Load() || s.crowded.any()
+}
+
 // screen answers the groups that must not go to the store, and returns the rest, with what
 // it has reserved for them on this instance's shares.
 func (s *Stage) screen(groups []*store.Group) (asked []*store.Group, reserved map[*store.Group]*store.Group) {
-	if sh := s.shardOf(groups[0].Charges[0].Key); len(groups) == 1 && !sh.recovering.Load() && !s.crowded.any() {
+	if !slices.ContainsFunc(groups, func(g *store.Group) bool { return s.Troubled(g.Charges[0].Key) }) {
 		return groups, nil
 	}
 	for _, g := range groups {

@@ -1,6 +1,6 @@
 // Package partition charges a group whose keys lie in several partitions: it takes them
-// in order and gives back on a refusal. Taking them in parallel would let one
-// abuser's doomed requests hold tokens of the limits that everyone shares.
+// in order and gives back on a refusal. It takes them side by side only while all have Room,
+// or one abuser's doomed requests could hold the last tokens of a limit that everyone shares.
 package partition
 
 import (
@@ -16,6 +16,7 @@ type Stage struct {
 	PartitionOf func(store.Key) store.Key
 	// Reports, if set, completes the reports that fail at their markers.
 	Reports *Reports
+	Room    *Room // optional
 }
 
 // Apply implements store.Store.
@@ -24,25 +25,32 @@ func (s *Stage) Apply(ctx context.Context, groups []*store.Group) {
 		s.Next.Apply(ctx, groups)
 		return
 	}
-	var trips []*trip
-	var round []*store.Group
+	j := journeys.Get().(*journey)
+	defer j.recycle()
+	round := j.round
 	for _, g := range groups {
 		if s.isSpread(g) {
-			t := newTrip(g, s.PartitionOf)
-			trips, round = append(trips, t), t.appendNext(round)
+			t := j.newTrip(g, s.PartitionOf)
+			t.sideBySide = s.Room != nil && !g.Peek && s.Room.claim(g)
+			round = t.appendNext(round)
 		} else {
 			round = append(round, g)
 		}
 	}
 	for len(round) > 0 {
 		s.Next.Apply(ctx, round)
-		round = nil
-		for _, t := range trips {
+		clear(round)
+		round = round[:0]
+		for _, t := range j.trips {
 			round = t.appendNext(round)
 		}
 	}
-	for _, t := range trips {
-		if t.finish(); s.Reports != nil && t.stop == t.legs[0] && t.stop.Charges[0].Rule == store.Tickets {
+	j.round = round
+	for _, t := range j.trips {
+		if t.sideBySide {
+			s.Room.release(t.whole.Charges)
+		}
+		if t.finish(); s.Reports != nil && t.stop == &t.legs[0] && t.stop.Charges[0].Rule == store.Tickets {
 			s.settleLater(t)
 		}
 	}

@@ -40,8 +40,8 @@ func (s *Stage) settleLater(t *trip) {
 	second.Key[len(second.Key)-1]++
 	second.Fallback = store.Fallback{Mode: store.Local, Factor: 1}
 	rest := []store.Charge{second}
-	for _, l := range t.legs[1:] {
-		rest = append(rest, l.Charges...)
+	for i := 1; i < len(t.legs); i++ {
+		rest = append(rest, t.legs[i].Charges...)
 	}
 	r.Doubt(&store.Unsure{Err: call.Err, Applied: setTheMarker}, marker.Key, func(set bool) {
 		if set {

@@ -35,6 +35,14 @@ func (t *Table) State(c *store.Charge, now int64) (state meter.State) {
 	return state
 }
 
+// Left is how much the charge may take of its counter as last seen, by the clock of Group.Began.
+func (t *Table) Left(c *store.Charge, began int64) int64 {
+	now := began + t.offset.Load()
+	state := t.states.Read(c.Key, now)
+	state.Advance(c.Limit, now)
+	return c.Room() - state.Used(c.Limit)
+}
+
 // mark returns a copy of the charge's mark as last seen, or nil if it has none.
 func (t *Table) mark(c *store.Charge, now int64) *meter.State {
 	if !c.Fair {
