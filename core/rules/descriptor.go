@@ -167,17 +167,17 @@ func (r *Rule) canCount(limit Rate) bool {
 	if r.Algorithm != FixedWindow || r.Mode != Enforce || r.Unit != "" || r.Cost > 1 || r.Base.Rate.Period != limit.Period || limit.Count == 0 {
 		return false
 	}
-	return !slices.ContainsFunc(r.entries, func(name string) bool { return !r.keyFixes(name) && r.onlyValue(name) == "" })
+	return !slices.ContainsFunc(r.entries, func(name string) bool { return !r.keyFixes(name) && r.onlyValue(name) == nil })
 }
 
-// onlyValue returns the one value that the rule's match lets an attribute have, or "".
-func (r *Rule) onlyValue(attribute string) string {
+// onlyValue returns the one value that the rule's match lets an attribute have, or nil. A saved secret's is a digest.
+func (r *Rule) onlyValue(attribute string) *pattern {
 	for _, c := range r.match.all {
-		if r.set.slots.names[c.slot] == attribute && len(c.patterns) == 1 && c.patterns[0].isExact() {
-			return c.patterns[0].parts[0]
+		if r.set.slots.names[c.slot] == attribute && len(c.patterns) == 1 && (c.patterns[0].isExact() || c.patterns[0].sum != nil) {
+			return &c.patterns[0]
 		}
 	}
-	return ""
+	return nil
 }
 
 // counterOf makes a rule for one descriptor's own limit. Observers may keep a rule's names, so those are copies.
@@ -217,8 +217,9 @@ func (s *Set) Descriptors() (lists [][]string, domain string) {
 		if keys := string(appendKeys(nil, r.Descriptor)); !listed[keys] {
 			listed[keys], lists = true, append(lists, r.Descriptor)
 		}
-		if named := r.onlyValue("domain"); named != "" {
-			domains[named], domain = true, named
+		if named := r.onlyValue("domain"); named != nil && named.isExact() {
+			domain = named.parts[0]
+			domains[domain] = true
 		}
 	}
 	if len(domains) > 1 {

@@ -1,6 +1,8 @@
 package envoy_test
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"testing"
 	"time"
 
@@ -104,6 +106,11 @@ func TestADescriptorsOwnLimit(t *testing.T) {
 		c.expect(request(limited(10, minute, "user=alice")), "OK | OK (descriptor-limit) 9")
 		c.expect(request(descriptor("user=alice")), "OVER_LIMIT | OVER_LIMIT user 0")
 		c.expect(request(limited(10, hour, "user=mallory")), "OVER_LIMIT | OVER_LIMIT")
+	})
+	saved := fmt.Sprintf("'digest:sha256:%x'", sha256.Sum256([]byte("search")))
+	story(t, "also under a value that was saved as a digest", "rules: [{name: r, descriptor: generic_key, match: {generic_key: "+saved+"}, algorithm: fixed_window, rate: 2/h}]", func(c *caller) {
+		c.expect(request(descriptor("generic_key=search")), "OK | OK r 1")
+		c.expect(request(limited(10, hour, "generic_key=search")), "OK | OK r 8")
 	})
 	story(t, "with no rule of its own", "rules: [{name: all, rate: 4/h, burst: 4, hidden: true}]", func(c *caller) {
 		alice := limited(2, hour, "user=alice")

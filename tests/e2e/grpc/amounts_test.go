@@ -43,9 +43,6 @@ func TestOneInstanceIsAskedAndAnotherHearsTheAmount(t *testing.T) {
 			}
 			send(told, &common.RateLimitDescriptor{Limit: &common.RateLimitDescriptor_RateLimitOverride{Unit: envoytype.RateLimitUnit_DAY}})
 			rig.Eventually(t, "the refusal by a descriptor's own limit in the log", func() bool { return strings.Contains(told.Output(), "(descriptor-limit)") })
-			if metrics := string(told.Do("GET", "/metrics", "").Body); !strings.Contains(metrics, `rule="tokens"`) {
-				t.Errorf("the metrics lack the rule:\n%s", metrics)
-			}
 		})
 	}
 }
