@@ -33,6 +33,9 @@ func TestPackage(t *testing.T) {
 	t.Run("is small and static", func(t *testing.T) { packtest.CheckProgram(t, filepath.Join(dir, "weir"), elf.EM_X86_64) })
 	t.Run("limits through Redis", func(t *testing.T) { limits(t, dir, settings(rig.Redis(t).URL)) })
 	t.Run("limits through Cosmos", func(t *testing.T) { limits(t, dir, settings(rig.Cosmos(t).URL)) })
+	t.Run("limits through two regions", func(t *testing.T) {
+		limits(t, dir, settings("", "WEIR_REGION=us", "WEIR_REGIONS=eu="+rig.Redis(t).URL+",us="+rig.Cosmos(t).URL))
+	})
 	t.Run("limits through Cosmos as a managed identity", func(t *testing.T) {
 		identity := append([]string{"WEIR_STORE_AUTH=entra", "AZURE_CLIENT_ID=weir"}, rig.Entra(t, time.Hour).Env...)
 		limits(t, dir, settings(rig.Cosmos(t).KeylessURL, identity...))

@@ -42,6 +42,7 @@ func TestPackage(t *testing.T) {
 	defer func() { <-frozen }()
 
 	t.Run("each event shape", func(t *testing.T) { eachShape(t, startFunction(t, dir, rig.Redis(t).URL)) })
+	t.Run("in two regions", func(t *testing.T) { eachShape(t, startFunction(t, dir, "", rig.Regions(t, "eu", "us").Env("us")...)) })
 	t.Run("authorizer", func(t *testing.T) { authorizer(t, startFunction(t, dir, rig.Redis(t).URL)) })
 	t.Run("with tokens only", func(t *testing.T) {
 		provider := rig.OIDC(t)
