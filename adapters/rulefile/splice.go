@@ -1,6 +1,7 @@
 package rulefile
 
 import (
+	"encoding/json"
 	"errors"
 	"regexp"
 	"slices"
@@ -10,8 +11,8 @@ import (
 )
 
 // EditRule gives change the named rule, or nil if there is none, and puts what it
-// returns in its place; nil removes it. The rest of the text stays as it was written,
-// unless its layout does not allow that: JSON, or an anchor that would be lost.
+// returns in its place; nil removes it. The rest of the text stays as it was written or, where
+// anchors or brackets tie it to that rule, keeps its comments. JSON becomes YAML.
 func EditRule(text, name string, change func(rule *rules.Node) (*rules.Node, error)) (string, error) {
 	root, err := Decode([]byte(text))
 	if err != nil {
@@ -32,9 +33,16 @@ func EditRule(text, name string, change func(rule *rules.Node) (*rules.Node, err
 		items = slices.Insert(items, from, rule)
 	}
 	wanted := With(root, "rules", List(items...))
-	if spliced, err := splice(text, root, old, rule); err == nil {
-		if got, err := Decode([]byte(spliced)); err == nil && Same(got, wanted) {
-			return spliced, nil
+	isRight := func(edited string, err error) bool {
+		got, unreadable := Decode([]byte(edited))
+		return err == nil && unreadable == nil && Same(got, wanted)
+	}
+	if spliced, err := splice(text, root, old, rule); isRight(spliced, err) {
+		return spliced, nil
+	}
+	if strings.ContainsAny(text, "#&") && !json.Valid([]byte(text)) {
+		if rewritten, err := rewrite(text, root, wanted); isRight(rewritten, err) {
+			return rewritten, nil
 		}
 	}
 	whole, err := EncodeYAML(wanted)

@@ -22,6 +22,20 @@ rules:
 secret: [session]
 `
 
+const anchored = `# Ours.
+rules:
+  # First.
+  - &a
+    name: a
+    rate: 1/s   # agreed
+
+  # Second.
+  - <<: *a
+    name: b # too
+
+  - { name: c, <<: *a }
+`
+
 func TestAnEditKeepsTheRestOfTheText(t *testing.T) {
 	swap := func(old, now string) string { return strings.Replace(commented, old, now, 1) }
 	for name, c := range map[string]struct{ text, rule, fields, want string }{
@@ -37,10 +51,15 @@ func TestAnEditKeepsTheRestOfTheText(t *testing.T) {
 		"the first rule":         {"# Ours.\nrules: [] # none\n", "a", "name: a", "# Ours.\nrules: # none\n  - name: a\n"},
 		"the last rule":          {"# Ours.\nrules:\n- name: a\n", "a", "", "# Ours.\nrules: []\n"},
 		"a dash of its own":      {"rules:\n-\n  name: a\n# Next.\n- name: b\n", "a", "mode: shadow", "rules:\n- name: a\n  mode: shadow\n# Next.\n- name: b\n"},
-		"a user of an anchor": {"rules:\n- {name: a, key: &k [u]} # A.\n- {name: b, key: *k}\n", "b", "rate: 1/s",
-			"rules:\n- {name: a, key: &k [u]} # A.\n- name: b\n  key: [u]\n  rate: 1/s\n"},
-		"an anchor that goes":   {"rules:\n- {name: a, key: &k [u]}\n- {name: b, key: *k}\n", "a", "", "rules:\n  - name: b\n    key: [u]\n"},
-		"an anchor that alters": {"rules:\n- &a {name: a, rate: 1/s}\n- {<<: *a, name: b}\n", "a", "rate: 2/s", "rules:\n  - name: a\n    rate: 2/s\n  - name: b\n    rate: 1/s\n"},
+		"a user of an anchor": {"rules:\n  - {name: a, key: &k [u]} # A.\n  - {name: b, key: *k} # B.\n", "b", "rate: 1/s",
+			"rules:\n  - {name: a, key: &k [u]} # A.\n  - {name: b, key: *k, rate: 1/s} # B.\n"},
+		"an anchor that goes": {"# Ours.\nrules:\n- {name: a, key: &k [u]}\n- {name: b, key: *k}\n- {name: c, key: *k}\n", "a", "",
+			"# Ours.\nrules:\n  - {name: b, key: &k [u]}\n  - {name: c, key: *k}\n"},
+		"an anchor that alters": {anchored, "a", "mode: shadow", strings.NewReplacer("- &a\n    name", "- name", "# agreed\n", "# agreed\n    mode: shadow\n",
+			"<<: *a\n    name: b", "<<: &a\n      name: a\n      rate: 1/s\n    name: b").Replace(anchored)},
+		"a rule that merges": {anchored, "b", "mode: shadow", strings.Replace(anchored, "# too\n", "# too\n    mode: shadow\n", 1)},
+		"a merged field":     {anchored, "c", "rate: 2/s", strings.Replace(anchored, "\n  - { name: c, <<: *a }", "  - {name: c, <<: *a, rate: 2/s}", 1)},
+		"rules in brackets":  {"# Ours.\nrules: [{name: a}]\n", "a", "rate: 2/s", "# Ours.\nrules: [{name: a, rate: 2/s}]\n"},
 		"a block of text": {"# Ours.\nrules:\n- name: a\n  response:\n    body: |\n      Slow down.\n", "a", "mode: shadow",
 			"# Ours.\nrules:\n- name: a\n  response:\n    body: |\n      Slow down.\n  mode: shadow\n"},
 		"a folded text": {"# Ours.\nrules:\n- name: a\n  response:\n    message: >\n      Slow\n      down.\n- name: b\n", "a", "mode: shadow",
