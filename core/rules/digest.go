@@ -19,6 +19,24 @@ func sumOf(counted string) valueSum {
 	return sha256.Sum256(unsafe.Slice(unsafe.StringData(counted), len(counted)))
 }
 
+func digestOf(counted string) string {
+	sum := sumOf(counted)
+	return DigestPrefix + hex.EncodeToString(sum[:])
+}
+
+// Exactly returns what to write in a temporary override's match for one part of a key, as it is counted, and for no other.
+func (s *Set) Exactly(rule *Rule, part Attribute) string {
+	_, notNetwork := netip.ParsePrefix(part.Value)
+	form := s.formOf(part.Name)
+	switch {
+	case part.Value == "" || notNetwork == nil && (!rule.keyFixes(part.Name) || form == ipForm || form == clientForm && strings.Contains(part.Value, ":")):
+		return part.Value
+	case notNetwork == nil, strings.ContainsAny(part.Value, "*{}%"), strings.HasPrefix(part.Value, DigestPrefix), form == ipForm && !isAddress(part.Value):
+		return digestOf(part.Value) // written out, it would be a pattern or a fault
+	}
+	return part.Value
+}
+
 func digestPattern(text string) ([]pattern, *Fault) {
 	sum, err := hex.DecodeString(strings.TrimPrefix(text, DigestPrefix))
 	if err != nil || len(sum) != sha256.Size {
@@ -54,8 +72,7 @@ func (s *Set) Conceal(rule, attribute, text string) []string {
 	var digests []string
 	for _, spelling := range spellings {
 		if counted := new(scratch).normalise(form, spelling).counted; counted != "" {
-			sum := sumOf(counted)
-			digests = append(digests, DigestPrefix+hex.EncodeToString(sum[:]))
+			digests = append(digests, digestOf(counted))
 		}
 	}
 	return slices.Compact(digests)

@@ -184,7 +184,7 @@ func (r *Rule) firstOverride(among *index, m *Matches, now int64) *Tier {
 	for _, i := range among.candidates(&m.overrides, m) {
 		o := r.Overrides[i]
 		unearned := o.generous && o.match.doubtful(m)
-		if !o.expired(now) && !unearned && o.match.hold(m) {
+		if !o.expired(now) && !unearned && o.lacksRightly(m) && o.match.hold(m) {
 			return o.Tier
 		}
 	}

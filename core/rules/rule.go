@@ -225,11 +225,21 @@ type Override struct {
 	Until time.Time // zero if it never expires
 
 	match    conditions
+	absent   []slot // attributes that the request must lack, which only a temporary one can ask for
 	scope    string
 	generous bool // allows more than the rule's own numbers
 }
 
 func (o *Override) expired(now int64) bool { return !o.Until.IsZero() && now >= o.Until.UnixMicro() }
+
+func (o *Override) lacksRightly(m *Matches) bool {
+	for _, at := range o.absent {
+		if m.values[at].counted != "" {
+			return false
+		}
+	}
+	return true
+}
 
 // Queue bounds the wait of requests that are over a limit.
 type Queue struct {

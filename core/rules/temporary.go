@@ -15,7 +15,7 @@ import (
 // Temporary is an override that is kept outside the rules. Its JSON is its stored form.
 type Temporary struct {
 	Rule  string              `json:"rule"`
-	Match map[string][]string `json:"match"`
+	Match map[string][]string `json:"match"` // "" alone stands for a request without the attribute
 	Rate  string              `json:"rate,omitempty"`
 	Burst *int64              `json:"burst,omitempty"`
 	Limit *int64              `json:"limit,omitempty"`
@@ -128,7 +128,7 @@ func (s *Set) Overriding(list []*Temporary) (_ *Set, unfit map[*Temporary]string
 			r.set, r.Overrides, wider.Rules[r.Index], wider.byName[r.Name] = &wider, slices.Clip(r.Overrides), r, r
 		}
 		c.faults, c.asSent = nil, r.Descriptor != nil
-		o := c.override(&draft{Rule: r}, t.Node(), len(r.Overrides)+1)
+		o := c.temporary(r, t)
 		if len(c.faults) > 0 {
 			unfit[t] = c.faults[0].Message + "; " + c.faults[0].Mend
 			continue
@@ -148,6 +148,21 @@ func (s *Set) Overriding(list []*Temporary) (_ *Set, unfit map[*Temporary]string
 	return &wider, unfit
 }
 
+func (c *compiler) temporary(r *Rule, t *Temporary) *Override {
+	present, absent := *t, []slot(nil)
+	present.Match = make(map[string][]string, len(t.Match))
+	for name, values := range t.Match {
+		if slices.Equal(values, []string{""}) {
+			absent = append(absent, c.slot(name))
+		} else {
+			present.Match[name] = values
+		}
+	}
+	o := c.override(&draft{Rule: r}, present.Node(), len(r.Overrides)+1)
+	o.absent = absent
+	return o
+}
+
 // Written returns the set as its text has it, without the blocks and overrides that are kept beside it.
 func (s *Set) Written() *Set { return cmp.Or(s.written, s) }
 
@@ -162,7 +177,7 @@ func (m *Matches) Undecided(now int64) (names []string) {
 		if o.Tier == chosen.Tier || o.Tier.ID == "" && chosen.Tier.OfAccount() {
 			break
 		}
-		known, possible := len(names), !o.expired(now)
+		known, possible := len(names), !o.expired(now) && o.lacksRightly(m)
 		for _, c := range o.match.all {
 			name := m.set.slots.names[c.slot]
 			if m.values[c.slot].compared != "" || slices.ContainsFunc(m.given, func(a Attribute) bool { return strings.EqualFold(a.Name, name) }) {

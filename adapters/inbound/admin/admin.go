@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -65,6 +66,7 @@ type api struct {
 	blockRule  blockRule
 	written    writtenOverrides
 	signallers signallers
+	changes    changedRules
 }
 
 type handler func(*fasthttp.RequestCtx) error
@@ -150,11 +152,13 @@ type Failure struct {
 	wire.Failure
 	Faults   rules.Faults    `json:"faults,omitempty"`
 	Restarts []rules.Restart `json:"restarts,omitempty"` // that the caller has yet to agree to
+	Wide     tooWide         `json:"wide,omitempty"`     // likewise
+	Cause    string          `json:"cause,omitempty"`    // the network's own error, which Message leaves out
 }
 
 func writeFailure(ctx *fasthttp.RequestCtx, err error) {
-	message := err.Error()
-	f := Failure{Failure: wire.Failure{Code: fasthttp.StatusInternalServerError, Message: strings.ToUpper(message[:1]) + message[1:] + "."}}
+	message, cause := plainly(err)
+	f := Failure{Cause: cause, Failure: wire.Failure{Code: fasthttp.StatusInternalServerError, Message: strings.ToUpper(message[:1]) + message[1:] + "."}}
 	var known failure
 	var question unconfirmed
 	var invalid invalidAccounts
@@ -167,7 +171,7 @@ func writeFailure(ctx *fasthttp.RequestCtx, err error) {
 		f.Code, f.Message = fasthttp.StatusBadRequest, "The rules are invalid, so the last good ones stay. The first fault: "+f.Faults[:1].Error()
 	case errors.As(err, &question):
 		f.Code, f.Restarts = fasthttp.StatusConflict, question
-	case errors.Is(err, rulebook.ErrLocked):
+	case errors.As(err, &f.Wide), errors.Is(err, rulebook.ErrLocked):
 		f.Code = fasthttp.StatusConflict
 	case errors.Is(err, rulebook.ErrTooLarge):
 		f.Code = fasthttp.StatusRequestEntityTooLarge
@@ -175,6 +179,26 @@ func writeFailure(ctx *fasthttp.RequestCtx, err error) {
 		f.Code = fasthttp.StatusServiceUnavailable
 	}
 	httpapi.WriteJSON(ctx, f.Code, f)
+}
+
+// plainly spells an error with a few plain words in place of the network's error that it wraps, and returns that apart.
+func plainly(err error) (message, cause string) {
+	message = err.Error()
+	if known, is := errors.AsType[failure](err); is {
+		err = known.error
+	}
+	wrapped := []error{errors.Unwrap(err)}
+	if several, is := err.(interface{ Unwrap() []error }); is {
+		wrapped = several.Unwrap()
+	}
+	for _, inner := range wrapped {
+		if broken, is := errors.AsType[net.Error](inner); is && broken.Timeout() {
+			return strings.Replace(message, inner.Error(), "it took too long", 1), inner.Error()
+		} else if is || errors.Is(inner, io.EOF) {
+			return strings.Replace(message, inner.Error(), "it cannot be reached", 1), inner.Error()
+		}
+	}
+	return message, ""
 }
 
 func reply(ctx *fasthttp.RequestCtx, value any) error {

@@ -39,6 +39,9 @@ func (a *api) block(ctx *fasthttp.RequestCtx) error {
 	if err != nil {
 		return err
 	}
+	if err := wideBlocks(networks); err != nil && isCareful(ctx) {
+		return err
+	}
 	e, until := a.latest(), time.Time{}
 	change := audit.Entry{Action: audit.Block, What: "Block " + nameAll(e.Set, networks)}
 	if body.For != nil {

@@ -14,6 +14,8 @@ type History struct {
 	File     string              `json:"file,omitempty"`
 	Problem  string              `json:"problem,omitempty"` // why the owner's latest rules are not in force
 	Versions []rulebook.Revision `json:"versions"`
+	// Changed has, by version, the names of the rules that it added, edited or deleted. It is given for ?changed.
+	Changed map[int][]string `json:"changed,omitempty"`
 }
 
 // Version is one version's text, and how it differs from another.
@@ -34,6 +36,9 @@ func (a *api) history(ctx *fasthttp.RequestCtx) error {
 		h.Owner = "file"
 	} else if h.Versions[len(h.Versions)-1].Version == 1 {
 		h.Versions = append(h.Versions, rulebook.Revision{})
+	}
+	if ctx.QueryArgs().Has("changed") {
+		h.Changed = a.changes.of(a.Book, e)
 	}
 	if e.Problem != nil {
 		h.Problem = e.Problem.Error()

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -52,6 +53,11 @@ type keyState struct {
 	// DependsOn lists the attributes that were not given, and could have chosen other numbers.
 	DependsOn []string `json:"depends_on,omitempty"`
 	Message   string   `json:"message,omitempty"`
+	// Rate and Size are the numbers in force, as an override would give them.
+	Rate string `json:"rate,omitempty"`
+	Size int64  `json:"size"`
+	// OwnUntil is the end of the temporary override, if that is for this key and no other.
+	OwnUntil time.Time `json:"own_override_until,omitzero"`
 }
 
 func stateOf(m *rules.Matches, limit limiter.Limit) *keyState {
@@ -59,6 +65,9 @@ func stateOf(m *rules.Matches, limit limiter.Limit) *keyState {
 	state := &keyState{
 		counter: counterOf(m, 0), Limit: limit.Size, Remaining: limit.Remaining, ResetMS: reset,
 		Used: limit.Used, Credit: limit.Credit, Credits: heldCredits(limit.Credits), DependsOn: m.Undecided(store.Now()),
+	}
+	if state.Size = m.List[0].Tier.Size; m.List[0].Rule.Algorithm != rules.Concurrency {
+		state.Rate = m.List[0].Tier.Rate.String()
 	}
 	state.BannedMS = (limit.Banned + time.Millisecond - 1).Milliseconds()
 	if len(state.DependsOn) > 0 {
@@ -111,7 +120,11 @@ func (a *api) onKey(ctx *fasthttp.RequestCtx, act keyAction) (*keyState, error) 
 	if err != nil {
 		err = fail(fasthttp.StatusServiceUnavailable, "the store did not answer: %w", err)
 	}
-	return stateOf(k.matches, limit), err
+	state := stateOf(k.matches, limit)
+	if state.OverrideID != "" {
+		state.OwnUntil = a.endOfOwnOverride(k, state.OverrideID)
+	}
+	return state, err
 }
 
 // keyName is how a body names a counter.
@@ -121,6 +134,7 @@ type keyName struct {
 }
 
 type namedKey struct {
+	set        *rules.Set
 	rule       *rules.Rule
 	attributes []rules.Attribute
 	matches    *rules.Matches
@@ -142,17 +156,27 @@ func (a *api) findKey(name keyName) (*namedKey, error) {
 	if a.refreshBlocks(); a.Blocks != nil {
 		set = a.Blocks.Over(set, store.Now())
 	}
-	rule := set.Rule(name.Rule)
+	return a.locate(set, name.Rule, check.Attributes)
+}
+
+func (a *api) locate(set *rules.Set, name string, attributes []rules.Attribute) (*namedKey, error) {
+	rule := set.Rule(name)
 	if rule == nil {
-		return nil, noSuchRule(name.Rule)
+		return nil, noSuchRule(name)
 	} else if rule.Base == nil {
 		return nil, malformed("the rule %s has action: %s, which counts nothing", rule.Name, rule.Action)
 	}
-	m, err := a.Engine.Locate(rule, check.Attributes)
+	m, err := a.Engine.Locate(rule, attributes)
 	if err != nil {
 		return nil, fail(fasthttp.StatusServiceUnavailable, "the store did not answer: %w", err)
 	}
-	k := &namedKey{rule, check.Attributes, m}
+	k := &namedKey{set, rule, attributes, m}
+	// A network's name finds its counter, but only an address in it meets the conditions of overrides.
+	if inside := withinNetworks(k.attributes); !slices.Equal(inside, k.attributes) {
+		if same, err := a.Engine.Locate(rule, inside); err == nil && slices.Equal(same.AppendKey(nil, 0), m.AppendKey(nil, 0)) {
+			k.attributes, k.matches = inside, same
+		}
+	}
 	for _, part := range m.AppendKey(nil, 0) {
 		if err := refuseFingerprint(set, part.Name, part.Value); err != nil {
 			return nil, err
@@ -161,6 +185,17 @@ func (a *api) findKey(name keyName) (*namedKey, error) {
 		}
 	}
 	return k, nil
+}
+
+// withinNetworks puts each network's first address in its place.
+func withinNetworks(attributes []rules.Attribute) []rules.Attribute {
+	inside := slices.Clone(attributes)
+	for i, a := range inside {
+		if network, err := netip.ParsePrefix(a.Value); err == nil {
+			inside[i].Value = network.Addr().String()
+		}
+	}
+	return inside
 }
 
 type matched struct {

@@ -29,7 +29,7 @@ type overridden struct {
 
 func (a *api) override(ctx *fasthttp.RequestCtx) error {
 	e := a.latest()
-	list, err := readOverrides(ctx, e.Set)
+	list, err := a.readOverrides(ctx, e.Set)
 	if err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (a *api) override(ctx *fasthttp.RequestCtx) error {
 }
 
 // readOverrides reads one override or a list of them, and fails unless all suit their rules.
-func readOverrides(ctx *fasthttp.RequestCtx, set *rules.Set) ([]*rules.Temporary, error) {
+func (a *api) readOverrides(ctx *fasthttp.RequestCtx, set *rules.Set) ([]*rules.Temporary, error) {
 	body, err := rulefile.Decode(ctx.PostBody())
 	if err != nil && len(ctx.PostBody()) > 0 {
 		return nil, malformed("the body cannot be read: %v", err)
@@ -73,7 +73,7 @@ func readOverrides(ctx *fasthttp.RequestCtx, set *rules.Set) ([]*rules.Temporary
 	}
 	list, faults, now := make([]*rules.Temporary, len(items)), make([]error, len(items)), time.Now()
 	for i, item := range items {
-		list[i], faults[i] = readOverride(set, item, now)
+		list[i], faults[i] = a.readOverride(set, item, now)
 	}
 	_, unfit := set.Overriding(slices.DeleteFunc(slices.Clone(list), func(t *rules.Temporary) bool { return t == nil }))
 	var listed []string
@@ -91,9 +91,13 @@ func readOverrides(ctx *fasthttp.RequestCtx, set *rules.Set) ([]*rules.Temporary
 	return nil, malformed("nothing was saved, since %d of the %d overrides cannot be used. %s", len(listed), len(list), strings.Join(listed[:min(len(listed), maxDescribed)], ". "))
 }
 
-func readOverride(set *rules.Set, item *rules.Node, now time.Time) (*rules.Temporary, error) {
+func (a *api) readOverride(set *rules.Set, item *rules.Node, now time.Time) (*rules.Temporary, error) {
 	if item.Kind != rules.Map || len(item.Fields) > maxFields {
 		return nil, malformed("an override must be a map of fields")
+	}
+	item, err := a.withKeyAsMatch(item)
+	if err != nil {
+		return nil, err
 	}
 	name, span := rulefile.Field(item, "rule").Text, rulefile.Field(item, "for").Text
 	switch {
@@ -110,7 +114,7 @@ func readOverride(set *rules.Set, item *rules.Node, now time.Time) (*rules.Tempo
 		}
 		item = rulefile.With(item, "until", rulefile.Scalar(end.Format(time.RFC3339)))
 	}
-	item, err := conceal(set, name, nil, rulefile.With(rulefile.With(item, "rule", new(rules.Node)), "for", new(rules.Node)))
+	item, err = conceal(set, name, nil, rulefile.With(rulefile.With(item, "rule", new(rules.Node)), "for", new(rules.Node)))
 	if err = cmp.Or(err, vetMatch(set, item)); err != nil {
 		return nil, err
 	}

@@ -139,6 +139,9 @@ func (a *api) edit(ctx *fasthttp.RequestCtx, change audit.Entry, note string, re
 				return "", err
 			}
 			review, err = a.vet(ctx, base.Set, text, change.Action == audit.Rollback)
+			if err == nil && isCareful(ctx) {
+				err = newlyWide(base.Text, text)
+			}
 			return text, cmp.Or(a.checkDigests(base.Text, text), err)
 		},
 	})
