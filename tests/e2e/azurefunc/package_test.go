@@ -140,7 +140,7 @@ func wrongSettings(t *testing.T, dir string) {
 		"WEIR_API_KEY=", "WEIR_API_KEY=short", "WEIR_ADMIN_KEY=@Microsoft.KeyVault(SecretUri=https://vault.example/secrets/admin-keys)",
 		"FUNCTIONS_CUSTOMHANDLER_PORT=",
 	} {
-		command, _ := handlerCommand(t, dir, rig.Addr(t), settings(store, wrong)...)
+		command, _ := rig.FunctionsHandler(t, dir, rig.Addr(t), settings(store, wrong)...)
 		name, _, _ := strings.Cut(wrong, "=")
 		if handler := rig.Start(t, command); handler.Wait() == 0 || !strings.Contains(handler.Output(), name) {
 			t.Errorf("%s: %s", wrong, handler.Output())
@@ -159,7 +159,7 @@ func BenchmarkFirstAnswer(b *testing.B) {
 
 func firstAnswer(b *testing.B, dir, secret string, more ...string) {
 	addr := rig.Addr(b)
-	command, _ := handlerCommand(b, dir, addr, settings(rig.Redis(b).URL, more...)...)
+	command, _ := rig.FunctionsHandler(b, dir, addr, settings(rig.Redis(b).URL, more...)...)
 	for b.Loop() {
 		app := rig.Service{Process: rig.Start(b, command), URL: "http://" + addr, Key: secret}
 		for !rig.Listening(addr) && !app.Exited() {

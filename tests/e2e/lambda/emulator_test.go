@@ -29,17 +29,10 @@ type function struct {
 
 // startFunction starts the emulator, which starts the package in dir at the first event.
 func startFunction(t testing.TB, dir, store string, settings ...string) *function {
-	addr, f := rig.Addr(t), &function{t: t, pidFile: filepath.Join(t.TempDir(), "pid")}
-	f.URL = "http://" + addr
-	f.Process = rig.Start(t, rig.Command{
-		Path: rig.Tool(t, "aws-lambda-rie"), Dir: dir,
-		Args: []string{"--runtime-interface-emulator-address", addr, "--runtime-api-address", rig.Addr(t),
-			"/bin/sh", "-c", `echo $$ >"$PID_FILE"; exec ./bootstrap`},
-		Env: append([]string{"PID_FILE=" + f.pidFile, "WEIR_STORE=" + store, "WEIR_STORE_TIMEOUT=10s",
-			"WEIR_API_KEY=" + apiKey, "WEIR_ADMIN_KEY=" + adminKey}, settings...),
-		Ready: func() bool { return rig.Listening(addr) },
-	})
-	return f // when the emulator ends, so does the function
+	f := &function{t: t, pidFile: filepath.Join(t.TempDir(), "pid")}
+	f.Service = *rig.Lambda(t, dir, append([]string{"PID_FILE=" + f.pidFile, "WEIR_STORE=" + store, "WEIR_STORE_TIMEOUT=10s",
+		"WEIR_API_KEY=" + apiKey, "WEIR_ADMIN_KEY=" + adminKey}, settings...)...)
+	return f
 }
 
 // signal sends a signal to the function's own process.
@@ -69,7 +62,7 @@ func invoke[Reply any](f *function, event any) (reply Reply) {
 	if err != nil {
 		f.t.Fatal(err)
 	}
-	body := f.Do("POST", "/2015-03-31/functions/function/invocations", string(payload)).Body
+	body := f.Do("POST", rig.LambdaInvocations, string(payload)).Body
 	decoder := json.NewDecoder(strings.NewReader(string(body)))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&reply); err != nil {

@@ -61,7 +61,7 @@ func TestPackage(t *testing.T) {
 		for _, wrong := range []string{"WEIR_STORE=", "WEIR_STORE=memory://", "WEIR_API_KEY="} {
 			name, _, _ := strings.Cut(wrong, "=")
 			f := startFunction(t, dir, "redis://"+rig.Addr(t), wrong)
-			_, _ = f.Try("POST", "/2015-03-31/functions/function/invocations", "{}") // only makes the emulator start it
+			_, _ = f.Try("POST", rig.LambdaInvocations, "{}") // only makes the emulator start it
 			rig.Eventually(t, name+" to be named", func() bool { return strings.Contains(f.Output(), name) })
 		}
 	})
