@@ -9,7 +9,7 @@ PATH=$tools/bin:$PATH:/usr/sbin
 group() {
   case $1 in
     test) echo redis node cosmos oidc ;;
-    e2e) echo redis node cosmos oidc nginx haproxy traefik caddy promtool jq chromium typescript openapi-typescript python3 aws-lambda-rie envoy-ratelimit cfn-lint bicep ;;
+    e2e) echo redis node cosmos oidc nginx haproxy traefik caddy promtool jq chromium firefox typescript openapi-typescript python3 aws-lambda-rie envoy-ratelimit cfn-lint bicep ;;
     lint) echo golangci-lint typescript ;;
     bench) echo redis redis-8.8 node cosmos wrk h2load envoy-ratelimit ;;
     *) echo "$1" ;;
@@ -31,6 +31,7 @@ program() {
     cosmos) echo cosmosdb-server ;;
     oidc) echo oauth2-mock-server ;;
     typescript) echo tsc ;;
+    firefox) echo firefox-esr ;;
     *) echo "$1" ;;
   esac
 }
@@ -50,6 +51,7 @@ install() {
     wrk) from_system wrk wrk wrk wrk ;;
     h2load) from_system nghttp2-client nghttp2 nghttp2 h2load ;;
     chromium) install_chromium ;;
+    firefox) install_firefox ;;
     golangci-lint | traefik | caddy) from_conda_or_brew "$1" ;;
     cosmos) from_npm @vercel/cosmosdb-server@1.0.1 cosmosdb-server ;;
     oidc) from_npm oauth2-mock-server@9.4.0 oauth2-mock-server ;;
@@ -122,6 +124,13 @@ install_chromium() {
   if has apt-get; then from_apt chromium
   elif has brew; then brew install --cask chromium
   else fail "install Chromium and put it on PATH as chromium"
+  fi
+}
+
+install_firefox() {
+  if has apt-get; then from_apt firefox-esr
+  elif has brew; then brew install --cask firefox@esr && wrap firefox-esr /Applications/Firefox.app/Contents/MacOS/firefox
+  else fail "install Firefox and put it on PATH as firefox-esr"
   fi
 }
 

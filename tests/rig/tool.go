@@ -13,7 +13,7 @@ import (
 // components names what tests/install.sh calls the programs that go by another name there.
 var components = map[string]string{
 	"redis-server": "redis", "redis-cli": "redis", "npm": "node",
-	"cosmosdb-server": "cosmos", "tsc": "typescript", "dotnet": "bicep", "oauth2-mock-server": "oidc",
+	"cosmosdb-server": "cosmos", "tsc": "typescript", "dotnet": "bicep", "oauth2-mock-server": "oidc", "firefox-esr": "firefox",
 }
 
 // ToolsDir is the folder that tests/install.sh installs into.

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/weir-limiter/weir/tests/rig"
@@ -32,7 +31,7 @@ func offered(b *browser) string {
 	b.sees("per client")
 	look()
 	b.click("YAML")
-	until[bool](b, "the text", `(root) => root.querySelector("textarea").value.includes("5/h")`)
+	b.showsText("5/h")
 	look()
 	b.click("Keys")
 	b.fill("client", "mallory"+kb.Enter)
@@ -44,7 +43,7 @@ func offered(b *browser) string {
 	b.sees("Version 0")
 	look()
 	var changes []string
-	for _, control := range []string{"Block this address…", "Block", "Unblock", "Reset key", "Give an override…", "Add rule", "Edit", "Shadow", "Discard", "Roll back to this version…"} {
+	for _, control := range []string{"Block…", "Block", "Unblock", "Reset key", "Give an override…", "Add rule", "Edit", "Shadow", "Discard", "Roll back to this version…"} {
 		if strings.Contains(seen, "<"+control+">") {
 			changes = append(changes, control)
 		}
@@ -53,6 +52,7 @@ func offered(b *browser) string {
 }
 
 func TestEachRoleSignsInThroughTheProviderAndSeesOnlyItsActions(t *testing.T) {
+	t.Parallel()
 	provider := rig.OIDC(t)
 	s := weir(t, provider.Flags()...)
 	ask(t, s, "PUT", "rules", hourly)
@@ -64,7 +64,7 @@ func TestEachRoleSignsInThroughTheProviderAndSeesOnlyItsActions(t *testing.T) {
 	b.click("Sign in with your account")
 	b.sees("bill has the role check")
 
-	const operating = "Block this address…, Block, Unblock, Reset key, Give an override…"
+	const operating = "Block…, Block, Unblock, Reset key, Give an override…"
 	for _, c := range [][2]string{{"viewer", ""}, {"admin", operating + ", Add rule, Edit, Shadow, Discard, Roll back to this version…"}, {"operator", operating}} {
 		provider.SignInAs(person("ann", c[0], 3600))
 		b.click("Sign in with your account")
@@ -86,18 +86,19 @@ func TestEachRoleSignsInThroughTheProviderAndSeesOnlyItsActions(t *testing.T) {
 
 	b.click("Sign out")
 	b.sees("Your name")
-	b.do(chromedp.Navigate(s.URL + "/ui/?code=planted&state=planted"))
+	b.navigate(s.URL + "/ui/?code=planted&state=planted")
 	b.sees("did not start in this tab")
 }
 
 func TestATokenIsRenewedAndALapseLosesNoDraft(t *testing.T) {
+	t.Parallel()
 	provider := rig.OIDC(t)
 	s := weir(t, provider.Flags()...)
 	provider.SignInAs(person("first", "admin", 4))
 	b := open(t, s.URL+"/ui/#rules")
 	b.click("Sign in with your account")
 	b.click("YAML")
-	until[bool](b, "the text", `(root) => root.querySelector("textarea").value.includes("burst")`)
+	b.showsText("burst")
 	b.fill("Rules as YAML", "rules: [] # a draft")
 
 	provider.SignInAs(person("renewed", "admin", 4))
@@ -115,6 +116,7 @@ func TestATokenIsRenewedAndALapseLosesNoDraft(t *testing.T) {
 }
 
 func TestLongListsComeByPages(t *testing.T) {
+	t.Parallel()
 	s := weir(t)
 	for i := range 120 {
 		ask(t, s, "POST", "block", fmt.Sprintf(`{"ip": "10.0.%d.0/24"}`, i))
@@ -129,6 +131,6 @@ func TestLongListsComeByPages(t *testing.T) {
 	b.click("Unblock 10.0.7.0/24")
 	b.sees("No block covers that")
 	b.click("Audit")
-	b.click("Show older")
+	b.click("Show more")
 	b.seesIn("tr", "Block 10.0.0.0/24")
 }

@@ -60,6 +60,7 @@ func (b *browser) pages() string {
 }
 
 func TestBillingFindsEditsAndCreditsAnAccountOnAPhone(t *testing.T) {
+	t.Parallel()
 	s := selling(t)
 	spend(t, s, "acme", 850)
 	b := withKey(t, s.URL+"/ui/#rules", billingKey)
@@ -122,6 +123,7 @@ func TestBillingFindsEditsAndCreditsAnAccountOnAPhone(t *testing.T) {
 }
 
 func TestACreditCountsOnceThoughItsAnswerIsLost(t *testing.T) {
+	t.Parallel()
 	s := selling(t)
 	var sent atomic.Int32
 	address := behindGateway(t, s, func(r *http.Response) error {
@@ -133,7 +135,7 @@ func TestACreditCountsOnceThoughItsAnswerIsLost(t *testing.T) {
 	b := withKey(t, address+"/ui/#accounts?tenant=acme", billingKey)
 	b.click("Credit in quota")
 	b.fill("Amount, in requests", "50")
-	evaluate[bool](b, `[1, 2].forEach(() => document.querySelector("dialog .primary").click()), true`) // both before any answer
+	evaluate[bool](b, `[1, 2].forEach(() => document.querySelector("dialog .primary").click())`) // both before any answer
 	b.sees("it counts once")
 	expect(t, "calls of a double click", sent.Load(), 1)
 	b.click("Give credit")
@@ -153,6 +155,7 @@ func TestACreditCountsOnceThoughItsAnswerIsLost(t *testing.T) {
 }
 
 func TestUsageListsWhoIsNearAQuotaAndDownloadsAMonth(t *testing.T) {
+	t.Parallel()
 	const markup = `=<img src=x id=made>/../a&b#c`
 	s := selling(t)
 	for i := range 1200 { // more than a page of the API
@@ -187,6 +190,7 @@ func TestUsageListsWhoIsNearAQuotaAndDownloadsAMonth(t *testing.T) {
 }
 
 func TestASecretAccountStaysOutOfThePageAndItsAddress(t *testing.T) {
+	t.Parallel()
 	const secret = "sk-live-4f9a"
 	s := selling(t)
 	spend(t, s, "acme", 7)
@@ -209,6 +213,7 @@ func TestASecretAccountStaysOutOfThePageAndItsAddress(t *testing.T) {
 }
 
 func TestUsageAppearsOnceARuleKeepsIt(t *testing.T) {
+	t.Parallel()
 	s := weir(t)
 	ask(t, s, "PUT", "rules", "rules: [{name: quota, key: [user], algorithm: fixed_window, rate: 10/month}]")
 	b := signedIn(t, s)

@@ -3,126 +3,72 @@
 package dashboard_test
 
 import (
-	"context"
 	"encoding/json"
 	"flag"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
-	"os"
-	"path/filepath"
-	"reflect"
-	"strings"
 	"testing"
 	"time"
 
-	cdpbrowser "github.com/chromedp/cdproto/browser"
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/weir-limiter/weir/tests/rig"
 )
 
-const (
-	adminKey = "the-admin-key-0123456789"
-	apiKey   = "the-api-key-0123456789"
-	patience = 30 * time.Second
-)
+const patience = 30 * time.Second
 
 var screenshots = flag.String("screenshots", "", "a folder to save pictures of the pages in")
 
-func weir(t *testing.T, args ...string) *rig.Service {
-	t.Helper()
-	s := rig.Weir(t, append([]string{"--admin-key", adminKey, "--api-key", apiKey}, args...)...)
-	s.Key = apiKey
-	return s
+type point [2]float64
+
+// driver is one tab of Chromium or Firefox.
+type driver interface {
+	navigate(url string) error
+	evaluate(expression string, into any) error
+	hover(at point) error
+	click(at point) error
+	press(keys string) error
 }
 
-// ask calls the admin API as another editor would, and returns the body of its 200.
-func ask(t *testing.T, s *rig.Service, method, path, body string) string {
-	t.Helper()
-	reply := s.Do(method, "/v1/admin/"+path, body, "X-Weir-Key", adminKey)
-	if reply.Status != 200 {
-		t.Fatalf("%s %s: %d %s", method, path, reply.Status, reply.Body)
-	}
-	return string(reply.Body)
-}
-
-// expectRule compares a saved rule with JSON, whatever the order of their fields.
-func expectRule(t *testing.T, s *rig.Service, name, want string) {
-	t.Helper()
-	got := ask(t, s, "GET", "rules/"+name, "")
-	var saved, wanted any
-	if json.Unmarshal([]byte(got), &saved) != nil || json.Unmarshal([]byte(want), &wanted) != nil || !reflect.DeepEqual(saved, wanted) {
-		t.Fatalf("the rule is %s, want %s", got, want)
-	}
-}
-
-// behindGateway returns the address of a proxy that changes the service's answers. An error becomes a 502.
-func behindGateway(t *testing.T, s *rig.Service, change func(*http.Response) error) string {
-	target, _ := url.Parse(s.URL)
-	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
-	proxy.ModifyResponse = change
-	gateway := httptest.NewServer(proxy)
-	t.Cleanup(gateway.Close)
-	return gateway.URL
-}
-
-// browser is a Chromium tab that is driven as a person would: by what is on the screen.
+// browser is driven as a person would: by what is on the screen.
 type browser struct {
-	t   *testing.T
-	ctx context.Context
+	t      *testing.T
+	driver driver
+	tap    func(point) // in place of a click, if set
 }
 
-// open shows the page. An exception or a breach of the content security policy fails the test.
-func open(t *testing.T, url string) *browser {
+func openIn(t *testing.T, start func(*testing.T) driver, url string) *browser {
 	t.Helper()
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(rig.Tool(t, "chromium")), chromedp.DisableGPU,
-		chromedp.WindowSize(1440, 1000), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
-	allocator, release := chromedp.NewExecAllocator(context.Background(), options...)
-	ctx, closeTab := chromedp.NewContext(allocator)
-	b := &browser{t, ctx}
-	t.Cleanup(func() { closeTab(); release() })
-	b.do(chromedp.Navigate("about:blank"))
-	messages, ended := chromedp.Console(ctx), make(chan struct{})
-	go func() {
-		defer close(ended)
-		for message, err := range messages {
-			// The tests provoke refused calls on purpose.
-			if err == nil && message.Type != "debug" && message.Source != "network" && !strings.Contains(message.Text, "CORS") {
-				t.Errorf("the console says: %s", message)
-			}
-		}
-	}()
-	t.Cleanup(func() { _ = chromedp.Cancel(ctx); <-ended })
-	b.do(chromedp.Navigate(url))
+	b := &browser{t: t, driver: start(t)}
+	b.navigate(url)
 	return b
+}
+
+func open(t *testing.T, url string) *browser { t.Helper(); return openIn(t, startChromium, url) }
+
+func inBothBrowsers(t *testing.T, test func(t *testing.T, start func(*testing.T) driver)) {
+	t.Parallel()
+	t.Run("Chromium", func(t *testing.T) { test(t, startChromium) })
+	t.Run("Firefox", func(t *testing.T) { test(t, startFirefox) })
 }
 
 func signedIn(t *testing.T, s *rig.Service) *browser {
 	t.Helper()
-	b := open(t, s.URL+"/ui/")
+	return open(t, s.URL+"/ui/").signIn()
+}
+
+func (b *browser) signIn() *browser {
+	b.t.Helper()
 	b.fill("Your name", "night shift")
 	b.fill("Key", adminKey+kb.Enter)
 	b.sees("Requests per second")
 	return b
 }
 
-func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
-	b.t.Helper()
-	if err := chromedp.Do(b.ctx, steps...); err != nil {
-		b.t.Fatal(err)
-	}
-}
+func (b *browser) navigate(url string) { b.t.Helper(); rig.Must(b.t, b.driver.navigate(url)) }
 
-func evaluate[T any](b *browser, expression string) T {
+func evaluate[T any](b *browser, expression string) (result T) {
 	b.t.Helper()
-	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](expression, chromedp.EvalAwaitPromise))
-	if err != nil {
+	if err := b.driver.evaluate(expression, &result); err != nil {
 		b.t.Fatalf("%s: %v", expression, err)
 	}
 	return result
@@ -135,7 +81,7 @@ func until[T any](b *browser, what, function string, args ...string) T {
 	expression := fmt.Sprintf(`(%s)([...document.querySelectorAll("dialog[open]")].at(-1) ?? document.body, ...%s ?? []) || null`, function, list)
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
 		// An error is a page that is being replaced.
-		if result, err := chromedp.Run(b.ctx, chromedp.Evaluate[*T](expression)); err == nil && result != nil {
+		if result := (*T)(nil); b.driver.evaluate(expression, &result) == nil && result != nil {
 			return *result
 		}
 	}
@@ -150,19 +96,35 @@ func (b *browser) seesIn(selector, text string) {
 	until[bool](b, "the text", `(root, selector, text) => [...root.querySelectorAll(selector)].some((e) => e.checkVisibility() && e.innerText?.includes(text))`, selector, text)
 }
 
-// clickIn clicks the control that has that label or starts with that text, inside what the selector matches.
-func (b *browser) clickIn(selector, label string) {
+// showsText waits until the YAML editor holds the text.
+func (b *browser) showsText(text string) {
 	b.t.Helper()
-	at := until[[2]float64](b, "the control", `(root, selector, label) => {
+	until[bool](b, "the editor's text", `(root, text) => root.querySelector("textarea").value.includes(text)`, text)
+}
+
+// find brings into view the control that has that label or starts with that text, inside what the selector matches.
+func (b *browser) find(selector, label string) point {
+	b.t.Helper()
+	return until[point](b, "the control", `(root, selector, label) => {
 		const control = [...root.querySelectorAll(selector + " :is(a, button, label, input, textarea, summary)")].find((e) =>
-			e.checkVisibility() && !e.disabled && (e.ariaLabel === label || e.innerText.trim() === label || e.innerText.startsWith(label + "\n")));
+			e.checkVisibility() && !e.disabled && !e.ariaBusy && (e.ariaLabel === label || e.innerText.trim() === label || e.innerText.startsWith(label + "\n")));
 		control?.scrollIntoView({ block: "center" });
 		const box = control?.getBoundingClientRect();
 		const at = box && [box.x + box.width / 2, box.y + box.height / 2];
 		return at && control.contains(document.elementFromPoint(...at)) && at;
 	}`, selector, label)
-	b.do(chromedp.MouseClickXY(at[0], at[1]))
 }
+
+func (b *browser) clickAt(at point) {
+	b.t.Helper()
+	if b.tap != nil {
+		b.tap(at)
+	} else {
+		rig.Must(b.t, b.driver.click(at))
+	}
+}
+
+func (b *browser) clickIn(selector, label string) { b.t.Helper(); b.clickAt(b.find(selector, label)) }
 
 func (b *browser) click(label string) { b.t.Helper(); b.clickIn("body", label) }
 
@@ -170,13 +132,11 @@ func (b *browser) click(label string) { b.t.Helper(); b.clickIn("body", label) }
 func (b *browser) fill(label, keys string) {
 	b.t.Helper()
 	b.click(label)
-	evaluate[bool](b, "document.activeElement.select(), true")
+	evaluate[bool](b, "void document.activeElement.select()")
 	b.press(keys)
 }
 
-func (b *browser) press(keys string) { b.t.Helper(); b.do(chromedp.KeyEvent(keys)) }
-
-func (b *browser) reload() { b.t.Helper(); b.do(chromedp.Reload()) }
+func (b *browser) press(keys string) { b.t.Helper(); rig.Must(b.t, b.driver.press(keys)) }
 
 // choose picks the option that starts with that text, in the list with that label.
 func (b *browser) choose(label, option string) {
@@ -188,46 +148,17 @@ func (b *browser) choose(label, option string) {
 	}`, label, option)
 }
 
+func (b *browser) focused() string {
+	return evaluate[string](b, "document.activeElement.ariaLabel ?? document.activeElement.labels?.[0]?.innerText ?? document.activeElement.innerText")
+}
+
 // tabTo reaches a control by the keyboard alone.
 func (b *browser) tabTo(label string) {
 	b.t.Helper()
 	for range 40 {
-		if b.press(kb.Tab); evaluate[string](b, "document.activeElement.ariaLabel ?? document.activeElement.innerText") == label {
+		if b.press(kb.Tab); b.focused() == label {
 			return
 		}
 	}
 	b.t.Fatalf("the Tab key does not reach %q", label)
-}
-
-func (b *browser) onPhone() { b.t.Helper(); b.do(chromedp.EmulateViewport(390, 844)) }
-
-// fits fails if anything has to be scrolled sideways. name is for a screenshot.
-func (b *browser) fits(name string) {
-	b.t.Helper()
-	if *screenshots != "" {
-		picture, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
-		if err != nil {
-			b.t.Fatal(err)
-		}
-		rig.WriteFile(b.t, filepath.Join(*screenshots, name+".png"), string(picture))
-	}
-	expect(b.t, "what is too wide in "+name, evaluate[string](b,
-		`[...document.querySelectorAll("html, dialog, .scroll, .card")].filter((e) => e.scrollWidth > e.clientWidth).map((e) => e.tagName + "." + e.className).join()`), "")
-}
-
-// download clicks a control, and returns the file that the browser then saves.
-func (b *browser) download(label string) (name, content string) {
-	b.t.Helper()
-	folder := b.t.TempDir()
-	if _, err := chromedp.Call(b.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{Behavior: cdpbrowser.SetDownloadBehaviorBehaviorAllow, DownloadPath: folder}); err != nil {
-		b.t.Fatal(err)
-	}
-	b.click(label)
-	var files []string
-	rig.Eventually(b.t, "the file", func() bool { files, _ = filepath.Glob(filepath.Join(folder, "*.csv")); return len(files) > 0 })
-	text, err := os.ReadFile(files[0])
-	if err != nil {
-		b.t.Fatal(err)
-	}
-	return filepath.Base(files[0]), string(text)
 }

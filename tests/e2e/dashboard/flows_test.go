@@ -12,7 +12,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/weir-limiter/weir/tests/rig"
@@ -47,10 +46,12 @@ func expect[T comparable](t *testing.T, what string, got, want T) {
 	}
 }
 
-func TestAnOperatorHandlesAFlood(t *testing.T) {
+func TestAnOperatorHandlesAFlood(t *testing.T) { inBothBrowsers(t, handleAFlood) }
+
+func handleAFlood(t *testing.T, start func(*testing.T) driver) {
 	s := weir(t, "--store", rig.Redis(t).URL, "--store-timeout", "5s")
 	ask(t, s, "PUT", "rules", hourly)
-	b := open(t, s.URL+"/ui")
+	b := openIn(t, start, s.URL+"/ui")
 	b.fill("Key", apiKey+kb.Enter)
 	b.sees("An API key does not open the dashboard")
 	b.fill("Your name", "night shift")
@@ -102,8 +103,9 @@ func TestAnOperatorHandlesAFlood(t *testing.T) {
 	b.fill("Rate", "10/h"+kb.Enter)
 	b.seesIn("tr", "client: mallory")
 	expect(t, "admitted under the override", admitted(s, mallory, 5), 2)
-	b.sees("The limit in force depends on plan")
+	b.sees("of 10 left")
 	b.click("End the override for client: mallory")
+	b.sees("The limit in force depends on plan")
 	b.sees("None in force")
 	expect(t, "the limit after it", s.Check(mallory).Limits[0].Limit, 8)
 	b.fill("Addresses to block", "203.0.113.0/24"+kb.Enter)
@@ -123,6 +125,7 @@ func TestAnOperatorHandlesAFlood(t *testing.T) {
 }
 
 func TestTheTotalsAreTheWholeFleets(t *testing.T) {
+	t.Parallel()
 	store := []string{"--store", rig.Redis(t).URL, "--store-timeout", "5s"}
 	fleet := []*rig.Service{weir(t, store...), weir(t, store...), weir(t, store...)}
 	ask(t, fleet[0], "PUT", "rules", "rules: [{name: api, key: [client], rate: 1/s, burst: 50}]")
@@ -134,15 +137,17 @@ func TestTheTotalsAreTheWholeFleets(t *testing.T) {
 	b.seesIn(`[data-id="Refused"]`, fmt.Sprintf("\n%d in 24 hours", 900-allowed))
 	b.seesIn(`[data-id="Instances"] strong`, "3")
 
-	b.click("203.0.113.9")
+	b.click("Block 203.0.113.9")
 	b.click("Block")
 	b.sees("is blocked")
 	expect(t, "a blocked address", fleet[0].Check(mallory).Status, 403)
 }
 
-func TestRulesAreAddedTriedAndEditedAsYAML(t *testing.T) {
+func TestRulesAreAddedTriedAndEditedAsYAML(t *testing.T) { inBothBrowsers(t, addTryAndEdit) }
+
+func addTryAndEdit(t *testing.T, start func(*testing.T) driver) {
 	s := weir(t)
-	b := signedIn(t, s)
+	b := openIn(t, start, s.URL+"/ui/").signIn()
 	b.press("2")
 	b.click("Add rule")
 	b.fill("Name", "default")
@@ -161,7 +166,7 @@ func TestRulesAreAddedTriedAndEditedAsYAML(t *testing.T) {
 	b.sees("Refused by login")
 
 	b.click("YAML")
-	until[bool](b, "the text", `(root) => root.querySelector("textarea").value.includes("/signin")`)
+	b.showsText("/signin")
 	b.fill("Rules as YAML", "rules:\n- {name: all, rat: 3/s}")
 	b.seesIn(".faults", "Line 2: ")
 	b.seesIn(".faults", "did you mean rate?")
@@ -179,6 +184,7 @@ func TestRulesAreAddedTriedAndEditedAsYAML(t *testing.T) {
 }
 
 func TestAnotherEditorIsNeverOverwritten(t *testing.T) {
+	t.Parallel()
 	s := weir(t)
 	ask(t, s, "PUT", "rules", hourly)
 	b := signedIn(t, s)
@@ -195,18 +201,23 @@ func TestAnotherEditorIsNeverOverwritten(t *testing.T) {
 	b.press(kb.Escape)
 
 	b.click("YAML")
-	until[bool](b, "the text", `(root) => root.querySelector("textarea").value.includes("7/h")`)
+	b.showsText("7/h")
 	b.fill("Rules as YAML", "rules: []")
 	ask(t, s, "PATCH", "rules/other", "rate: 2/s")
-	b.sees("Someone saved while you were editing")
+	b.sees("were saved while you were editing")
 	b.click("Save")
 	b.sees("nothing was saved")
 	expect(t, "the text", ask(t, s, "GET", "rules?format=yaml", ""), strings.Replace(hourly, "5/h", "7/h", 1)+"  - name: other\n    rate: 2/s\n")
 	b.click("Discard")
-	until[bool](b, "their text", `(root) => root.querySelector("textarea").value.includes("2/s")`)
+	b.click("Cancel")
+	b.showsText("rules: []")
+	b.click("Discard")
+	b.click("Discard draft")
+	b.showsText("2/s")
 }
 
 func TestMarkupStaysTextAndSecretsStayHidden(t *testing.T) {
+	t.Parallel()
 	const markup, secret = `<img src=x onerror=document.title=1><b id=made>`, "sk-live-4f9a"
 	s := weir(t)
 	ask(t, s, "PUT", "rules?note="+url.QueryEscape(markup)+"&author="+url.QueryEscape(markup),
@@ -234,6 +245,7 @@ func TestMarkupStaysTextAndSecretsStayHidden(t *testing.T) {
 }
 
 func TestAPageOfAnotherOriginCannotUseTheAdminAPI(t *testing.T) {
+	t.Parallel()
 	s := weir(t)
 	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<!doctype html><p>elsewhere") }))
 	defer other.Close()
@@ -243,17 +255,18 @@ func TestAPageOfAnotherOriginCannotUseTheAdminAPI(t *testing.T) {
 			.then((response) => response.type, () => "refused")`, s.URL+"/v1/admin/block", options))
 	}
 	withKey := fmt.Sprintf(`headers: {"X-Weir-Key": %q}`, adminKey)
-	b.do(chromedp.Navigate(other.URL))
+	b.navigate(other.URL)
 	expect(t, "with the key", attempt(withKey), "refused")
 	expect(t, "sent blind", attempt(`mode: "no-cors"`), "opaque")
 	expect(t, "the check after both", s.Check(mallory).Status, 200)
 
-	b.do(chromedp.Navigate(s.URL + "/ui/"))
+	b.navigate(s.URL + "/ui/")
 	expect(t, "from the dashboard's origin", attempt(withKey), "basic")
 	expect(t, "the check after that", s.Check(mallory).Status, 403)
 }
 
 func TestItWorksUnderAGatewaysPrefixAndSaysWhatIsWrong(t *testing.T) {
+	t.Parallel()
 	file, redis := filepath.Join(t.TempDir(), "rules.yaml"), rig.Redis(t)
 	write := func(text string) { rig.WriteFile(t, file, text) }
 	write(hourly)

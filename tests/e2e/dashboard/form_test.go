@@ -11,6 +11,7 @@ import (
 )
 
 func TestTheFormSetsKeepsAndClearsEachField(t *testing.T) {
+	t.Parallel()
 	s := weir(t)
 	b := signedIn(t, s)
 	b.click("Rules")
@@ -57,6 +58,7 @@ func TestTheFormSetsKeepsAndClearsEachField(t *testing.T) {
 }
 
 func TestTheFormEditsPatternsAndExceptions(t *testing.T) {
+	t.Parallel()
 	s := weir(t)
 	b := signedIn(t, s)
 	b.onPhone()
@@ -92,6 +94,7 @@ func TestTheFormEditsPatternsAndExceptions(t *testing.T) {
 }
 
 func TestABannedNetworkIsShownAndReleased(t *testing.T) {
+	t.Parallel()
 	s := weir(t)
 	ask(t, s, "PUT", "rules", "rules: [{name: logins, key: [ip/24], algorithm: sliding_window, rate: 2/min, ban: {for: 10h}}]")
 	admitted(s, mallory, 3)
@@ -106,16 +109,18 @@ func TestABannedNetworkIsShownAndReleased(t *testing.T) {
 }
 
 func TestWhatOnlyTrafficShowsIsAWarning(t *testing.T) {
+	t.Parallel()
 	s := weir(t)
 	ask(t, s, "PUT", "rules", "rules: [{name: llm, key: [team], rate: 1000/s, unit: tokens}]")
 	b := signedIn(t, s)
 	admitted(s, `{"attributes": {"team": "a"}, "costs": {"token": 5}}`, 200)
-	b.click("The rules have 2 warnings")
+	b.click("2 warnings")
 	b.seesIn(`[aria-label="Warnings"]`, `a cost in "token"`)
 	b.fits("warnings")
 }
 
 func TestAnEditThatRestartsAQuotaAsksFirst(t *testing.T) {
+	t.Parallel()
 	const rules = "rules:\n  - name: quota\n    key: [client]\n    algorithm: fixed_window\n    rate: 10/month\n"
 	s := weir(t)
 	ask(t, s, "PUT", "rules", rules)

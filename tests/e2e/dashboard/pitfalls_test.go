@@ -12,6 +12,7 @@ import (
 )
 
 func TestADoubleClickOnResetResetsNoOtherKey(t *testing.T) {
+	t.Parallel()
 	s := weir(t)
 	ask(t, s, "PUT", "rules", hourly)
 	admitted(s, mallory, 5)
@@ -19,14 +20,15 @@ func TestADoubleClickOnResetResetsNoOtherKey(t *testing.T) {
 	b.click("Keys")
 	b.fill("client", "alice"+kb.Enter)
 	b.sees("5 of 5 left")
-	evaluate[bool](b, `[1, 2].forEach(() => document.querySelector("button.danger").click()), true`) // both before any answer
-	b.seesIn(".badge", "Reset")
+	evaluate[bool](b, `[1, 2].forEach(() => document.querySelector("button.danger").click())`) // both before any answer
+	b.sees("client=alice is reset")
 	b.fill("client", "mallory"+kb.Enter)
 	b.seesIn(".outcome", "client=mallory")
 	expect(t, "admitted after a look", admitted(s, mallory, 1), 0)
 }
 
 func TestTheOverviewSaysWhoIsRefused(t *testing.T) {
+	t.Parallel()
 	s, long := weir(t), strings.Repeat("long-name-", 12)
 	ask(t, s, "PUT", "rules", fmt.Sprintf(`rules:
   - {name: trial, match: {client: "*"}, key: [client], rate: 0/s, mode: shadow}
@@ -46,6 +48,7 @@ func TestTheOverviewSaysWhoIsRefused(t *testing.T) {
 
 // A gateway makes an ETag weak when it compresses, which it does by the answer's type and size.
 func TestAWeakenedETagIsNoConflict(t *testing.T) {
+	t.Parallel()
 	s := weir(t)
 	gateway := behindGateway(t, s, func(r *http.Response) error {
 		if tag := r.Header.Get("ETag"); tag != "" && strings.Contains(r.Header.Get("Content-Type"), "json") {
@@ -57,10 +60,10 @@ func TestAWeakenedETagIsNoConflict(t *testing.T) {
 	b := open(t, gateway+"/ui/#rules")
 	b.fill("Key", adminKey+kb.Enter)
 	b.click("YAML")
-	until[bool](b, "the text", `(root) => root.querySelector("textarea").value.includes("burst")`)
+	b.showsText("burst")
 	b.fill("Rules as YAML", "rules: []")
 	b.sees("Valid, 0 rules")
-	expect(t, "a conflict is shown", evaluate[bool](b, `document.body.innerText.includes("Someone saved")`), false)
+	expect(t, "a conflict is shown", evaluate[bool](b, `document.body.innerText.includes("were saved while")`), false)
 	b.click("Save")
 	b.sees("Version 1 is in force")
 }

@@ -5,6 +5,8 @@ import { renewPass, session } from "./session.js";
 
 /** These parameters travel in a header, which no proxy logs unasked. */
 const mayBeSecret = ["text", "value"];
+/** These routes change nothing, though they take a POST. */
+const onlyRead = ["key", "try", "validate"];
 
 export class ApiError extends Error {
   /** @param {number} status 0 if there was no answer @param {string} message @param {any} [body] the answer's */
@@ -42,9 +44,9 @@ export async function call(method, path, options) {
 
 /**
  * @param {Pass | null} pass @param {string} method @param {string} path @param {CallOptions} [options]
- * @returns {Promise<{data: any, tag: string}>} data is parsed if it is JSON
+ * @returns {Promise<Tagged<any>>} data is parsed if it is JSON
  */
-export async function send(pass, method, path, { body, query, headers, timeout = 30_000 } = {}) {
+export async function send(pass, method, path, { body, query, headers, over, timeout = 30_000 } = {}) {
   const url = new URL(`../v1/admin/${path}`, location.href);
   url.search = String(new URLSearchParams({ ...query, ...(method !== "GET" && pass?.claimed && { author: pass.claimed }) }));
   const unlogged = new URLSearchParams([...url.searchParams].filter(([name]) => mayBeSecret.includes(name)));
@@ -53,13 +55,16 @@ export async function send(pass, method, path, { body, query, headers, timeout =
   try {
     response = await fetch(url, {
       method,
-      headers: { ...headers, ...(unlogged.size > 0 && { "X-Weir-Query": String(unlogged) }), ...(pass && { "X-Weir-Key": pass.secret }) },
+      headers: {
+        ...headers, ...(over && { "If-Match": over.tag }),
+        ...(unlogged.size > 0 && { "X-Weir-Query": String(unlogged) }), ...(pass && { "X-Weir-Key": pass.secret }),
+      },
       body: typeof body === "object" ? JSON.stringify(body) : body,
       signal: AbortSignal.timeout(timeout),
     });
     text = await response.text();
   } catch {
-    throw new ApiError(0, "Weir did not answer.");
+    throw new ApiError(0, method === "GET" || onlyRead.includes(path) ? "Weir did not answer." : "Weir did not answer, so this may or may not have been done.");
   }
   const data = response.headers.get("Content-Type")?.includes("json") ? JSON.parse(text) : text;
   if (!response.ok) throw new ApiError(response.status, data.message ?? `The answer was HTTP ${response.status}.`, data);

@@ -37,18 +37,18 @@ export const shorten = (value) => value.replace(/^digest:(sha256:[0-9a-f]{12})[0
 
 /** @param {Conditions} [conditions] */
 export function conditionsText(conditions = {}) {
-  return Object.entries(conditions).map(([name, value]) => `${name}: ${listOf(value).map(shorten).join(" | ")}`).join(", ");
+  return Object.entries(conditions).map(([name, value]) => `${name}: ${listOf(value).map(shorten).join(" | ") || "(none)"}`).join(", ");
 }
 
 /** @param {Rule} [rule] @returns {Conditions[]} of which any one excepts a request */
 export const exceptionsOf = (rule) => [rule?.unless ?? []].flat();
 
 /** The key's attributes, without a network's lengths. @param {Rule} rule */
-export const keyNames = (rule) => listOf(rule.key).map((name) => name.replace(/(\/\d+)+$/, ""));
+export const keyNames = (rule) => listOf(rule.key).map((name) => name.replace(/^([^/]+)(\/\d{1,3}){1,2}$/, "$1"));
 
-/** @param {KeyPart[]} key */
+/** Quotes show the spaces around a value. @param {KeyPart[]} key */
 export function keyText(key) {
-  return key.map(({ name, value }) => `${name}=${shorten(value) || "(none)"}`).join(" ") || "everyone";
+  return key.map(({ name, value }) => `${name}=${value === value.trim() ? shorten(value) || "(none)" : JSON.stringify(value)}`).join(" ") || "everyone";
 }
 
 /** @param {Record<string, string>} key */

@@ -12,6 +12,8 @@ export const session = {
   me: undefined,
   /** Weir has refused the pass, and it could not be renewed. */
   lapsed: false,
+  /** Whether leaving the page would lose a draft of the rules. */
+  hasDraft: false,
 };
 
 /** @param {"view" | "operate" | "administer" | "view_billing" | "bill"} permission */
@@ -34,6 +36,6 @@ export function renewPass(old) {
 
 export function signOut() {
   if (session.pass?.provider) localStorage.setItem("weir.signed-out", "yes"); // or the provider would let the same person straight back in
-  session.pass = null;
+  Object.assign(session, { pass: null, hasDraft: false });
   location.reload();
 }

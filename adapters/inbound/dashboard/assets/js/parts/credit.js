@@ -3,8 +3,8 @@
 import { asApiError, call } from "../api.js";
 import { h } from "../dom.js";
 import { amount, keyParts, keyText } from "../format.js";
-import { openDialog, toast } from "./dialog.js";
-import { field, FieldError, form, input, submitButton } from "./form.js";
+import { openForm } from "./dialog.js";
+import { field, FieldError, input, submitButton } from "./form.js";
 
 /**
  * Credits that may or may not have been given, by their counter. The form opens as it was sent, so that a second try counts once.
@@ -16,9 +16,9 @@ const newId = () => `dashboard-${[...crypto.getRandomValues(new Uint8Array(8))].
 
 /**
  * @param {Pick<KeyState, "rule" | "key" | "depends_on" | "credits">} counter @param {Record<string, string>} attributes which name it
- * @param {string | undefined} unit @param {(state: KeyState) => void} onChange
+ * @param {string | undefined} unit
  */
-export function openCredit({ rule, key, depends_on = [], credits = [] }, attributes, unit, onChange) {
+export function openCredit({ rule, key, depends_on = [], credits = [] }, attributes, unit) {
   const counter = JSON.stringify([rule, key]);
   const earlier = unconfirmed.get(counter);
   const id = input("id", { value: earlier?.id ?? newId(), required: true });
@@ -26,7 +26,7 @@ export function openCredit({ rule, key, depends_on = [], credits = [] }, attribu
   const until = input("until", { value: earlier?.until, type: "date" });
   const note = input("note", { placeholder: "Optional" });
   const scopes = depends_on.some((name) => ["method", "host", "path"].includes(name)) ? depends_on.map((name) => input(name, { placeholder: "Optional" })) : [];
-  const revoke = submitButton("Take back this id", { class: "danger push" });
+  const revoke = submitButton("Take back this id", { class: "danger" });
 
   /** @param {string} route @param {object} [more] */
   async function send(route, more) {
@@ -45,18 +45,16 @@ export function openCredit({ rule, key, depends_on = [], credits = [] }, attribu
       throw new FieldError("", `${status ? message : "Weir did not answer, so the credit may or may not have been given."} Give it again with this id, and it counts once.`);
     });
     unconfirmed.delete(counter);
-    toast("good", state.repeated ? "This credit had been given already, and counts once." : `A credit of ${amount(credit.amount, unit)} is given.`);
-    return state;
+    return state.repeated ? "This credit had been given already, and counts once." : `A credit of ${amount(credit.amount, unit)} is given.`;
   }
 
   async function takeBack() {
     const state = await send("credits/revoke");
     unconfirmed.delete(counter);
-    toast("good", `The credit is taken back, with ${amount(state.revoked, unit)} left.`);
-    return state;
+    return `The credit is taken back, with ${amount(state.revoked, unit)} left.`;
   }
 
-  openDialog(`Credit in ${rule}`, (close) => form(
+  openForm(`Credit in ${rule}`,
     [
       h("p", "muted terms", h("code", {}, keyText(keyParts(key))), " spends it once the window's own allowance is used up.", earlier && " Your last try got no clear answer, so here it is again."),
       h("div", "fields", field(`Amount, in ${unit ?? "requests"}`, size), field("Expires", until, "At the start of that day, in UTC. Empty for never.")),
@@ -66,9 +64,5 @@ export function openCredit({ rule, key, depends_on = [], credits = [] }, attribu
         credits.map((held) => h("p", "small", h("code", {}, held.id), ` ${amount(held.left, unit)} left of ${amount(held.amount, unit)}`))),
       field("Note", note),
     ],
-    [submitButton("Give credit"), revoke],
-    async (pressed) => {
-      onChange(await (pressed === revoke ? takeBack() : give()));
-      close();
-    }), "narrow");
+    "Give credit", (pressed) => (pressed === revoke ? takeBack() : give()), { other: revoke });
 }

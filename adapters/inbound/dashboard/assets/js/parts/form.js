@@ -1,5 +1,6 @@
 // Forms whose errors show beside the field that caused them.
 
+import { act, toastError } from "../action.js";
 import { asApiError } from "../api.js";
 import { fill, h } from "../dom.js";
 import { listOf } from "../format.js";
@@ -36,7 +37,7 @@ export function pairs(name, label, initial, { lists = false, hint = "" } = {}) {
     const row = h("div", "pair",
       input("attribute", { value: attribute, placeholder: "attribute", "aria-label": `${label}: attribute` }),
       input("value", { value, placeholder: "value", "aria-label": `${label}: value` }),
-      button("✕", () => (row.remove(), more.focus()), { class: "quiet", "aria-label": `Remove from ${label}` }));
+      button("✕", () => (more.focus(), row.remove()), { class: "quiet", "aria-label": `Remove from ${label}` }));
     rows.append(row);
     return row;
   }
@@ -76,26 +77,26 @@ export class FieldError extends Error {
 
 /**
  * @param {Child} fields
- * @param {Child} actions the buttons, of which one submits
- * @param {(pressed: HTMLElement | null) => Promise<unknown>} submit
+ * @param {Child} actions the buttons, of which the first that submits is the Enter key's
+ * @param {Submit} submit @param {() => void} [afterChange]
  */
-export function form(fields, actions, submit) {
+export function form(fields, actions, submit, afterChange) {
   const problems = h("div", { class: "stack slot", role: "alert" });
   const element = h("form", "stack", fields, problems, actions && h("div", "row", actions));
-  let busy = false;
+  /** @param {unknown} error */
+  function showError(error) {
+    if (!element.isConnected) return toastError(error); // its dialog was closed meanwhile
+    for (const problem of explain(element, error)) place(element, problem) || problems.append(notice("bad", "", problem.message));
+    const invalid = element.querySelector("[aria-invalid]");
+    if (invalid instanceof HTMLElement) invalid.focus();
+    else problems.scrollIntoView({ block: "nearest" });
+  }
   element.onsubmit = async (event) => {
     event.preventDefault();
-    if (busy) return;
-    event.submitter?.setAttribute("aria-busy", String((busy = true)));
+    if (element.matches("[aria-busy], :has([aria-busy])")) return;
     for (const slot of [problems, ...element.querySelectorAll(".error")]) fill(slot);
     for (const control of element.querySelectorAll("[aria-invalid]")) control.removeAttribute("aria-invalid");
-    try {
-      await submit(event.submitter);
-    } catch (error) {
-      for (const problem of explain(element, error)) place(element, problem) || problems.append(notice("bad", "", problem.message));
-      /** @type {HTMLElement | null} */ (element.querySelector("[aria-invalid]"))?.focus();
-    }
-    event.submitter?.setAttribute("aria-busy", String((busy = false)));
+    if (await act(event.submitter ?? element, () => submit(event.submitter), showError)) afterChange?.();
   };
   return element;
 }

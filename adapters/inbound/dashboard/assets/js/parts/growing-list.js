@@ -2,7 +2,7 @@
 
 import { asApiError, call } from "../api.js";
 import { fill, h, patch } from "../dom.js";
-import { button, empty, notice } from "./widgets.js";
+import { actionButton, empty, notice } from "./widgets.js";
 
 const readFor = 3000;
 
@@ -18,25 +18,25 @@ export function growingList(member, step, content) {
   /** Reads the list again, unless more than its start is shown. */
   let refresh = () => {};
 
-  /** @param {string} route @param {Record<string, string>} query @param {Item[]} [earlier] */
+  /** @param {string} route @param {Record<string, string>} query @param {Item[]} [earlier] @returns {Promise<void>} */
   async function load(route, query, earlier = [], from = "", quietly = false) {
     const [turn, began, items] = [++latest, performance.now(), [...earlier]];
     if (!from && !quietly) fill(rows, empty("Loading…")), fill(more);
     refresh = () => void (from || load(route, query, [], "", true));
-    let after = from;
+    let [after, partial] = [from, ""];
     try {
       do {
         const { data } = await call("GET", route, { query: { ...query, after, limit: String(Math.min(step, 1000)) } });
         if (turn !== latest) return;
         items.push(...data[member]);
-        after = data.next;
+        [after, partial] = [data.next, data.partial ?? partial];
       } while (after && items.length < earlier.length + step && performance.now() < began + readFor);
       patch(rows, items.length || !after ? content(items, !after) : empty("None so far"));
-      patch(more, after && h("div", {}, button(items.length ? "Show more" : "Look further", () => load(route, query, items, after))));
+      patch(more, partial && notice("warn", "This list is not whole", "A region is out of reach."), after && h("div", {}, actionButton(items.length ? "Show more" : "Look further", () => load(route, query, items, after))));
     } catch (error) {
       if (turn !== latest) return;
       if (!from) fill(rows);
-      fill(more, notice("bad", "", asApiError(error).message), h("div", {}, button("Try again", () => load(route, query, earlier, from))));
+      fill(more, notice("bad", "", asApiError(error).message), h("div", {}, actionButton("Try again", () => load(route, query, earlier, from))));
     }
   }
 

@@ -1,11 +1,17 @@
 // Small pieces that several pages use.
 
+import { act } from "../action.js";
 import { h } from "../dom.js";
 
 export const brand = () => h("div", "brand", h("img", { src: "icon.svg", alt: "", width: 26, height: 26 }), "Weir");
 
 /** @param {Child} label @param {() => unknown} onclick @param {Record<string, any>} [attributes] */
 export const button = (label, onclick, attributes) => h("button", { type: "button", onclick: () => void onclick(), ...attributes }, label);
+
+/** A button that calls Weir. @param {Child} label @param {Work} work @param {Record<string, any>} [attributes] */
+export function actionButton(label, work, attributes) {
+  return h("button", { type: "button", onclick: (/** @type {Event} */ click) => act(/** @type {Element} */ (click.currentTarget), work), ...attributes }, label);
+}
 
 /** @param {string} tone @param {string} text */
 export const badge = (tone, text) => h("span", `badge ${tone}`, text);
@@ -22,13 +28,21 @@ export function card(title, tools, ...content) {
 }
 
 /**
- * @param {[heading: string, classes?: string][]} columns
- * @param {{id: string, cells: Child[]}[]} rows
+ * Marks a list that polls change, so that it holds its rows still for the pointer and the focus.
+ * @param {"traffic" | "records"} kind a row of traffic can still be used after it has gone
+ * @param {string} [of] the search or page that the list is of. Another one starts a new list.
  */
-export function table(columns, rows) {
+export const polled = (kind, of) => ({ "data-list": kind, "data-id": of });
+
+/**
+ * On a phone each row wraps, and a cell of the class "named" shows its heading.
+ * @param {[heading: string, classes?: string][]} columns
+ * @param {{id: string, cells: Child[]}[]} rows @param {ReturnType<typeof polled>} [list]
+ */
+export function table(columns, rows, list) {
   return h("table", {},
     h("thead", {}, h("tr", {}, columns.map(([heading, classes]) => h("th", { class: classes, scope: "col" }, heading)))),
-    h("tbody", {}, rows.map(({ id, cells }) => h("tr", { "data-id": id }, cells.map((cell, i) => h("td", columns[i][1], cell))))));
+    h("tbody", list, rows.map(({ id, cells }) => h("tr", { "data-id": id }, cells.map((cell, i) => h("td", { class: columns[i][1], "data-heading": columns[i][0] }, cell))))));
 }
 
 /**
@@ -36,8 +50,8 @@ export function table(columns, rows) {
  * @template {string} T
  * @param {string} label @param {Record<T, string>} options @param {string} chosen @param {(choice: T) => unknown} choose
  */
-export function segments(label, options, chosen, choose, disabled = false) {
-  return h("div", { class: "segments", role: "group", "aria-label": label },
+export function segments(label, options, chosen, choose, { disabled = false, pending = false } = {}) {
+  return h("div", { class: pending ? "segments pending" : "segments", role: "group", "aria-label": label },
     /** @type {T[]} */ (Object.keys(options)).map((value) =>
       button(options[value], () => value === chosen || choose(value), { value, "aria-pressed": value === chosen, disabled })));
 }

@@ -4,8 +4,9 @@ import { asApiError, call } from "../api.js";
 import { h } from "../dom.js";
 import { isDigest, numbersOf, shorten } from "../format.js";
 import { live } from "../live.js";
-import { openDialog, toast } from "../parts/dialog.js";
-import { field, FieldError, form, input, pairs, select, submitButton, typed } from "../parts/form.js";
+import { confirm, openForm } from "../parts/dialog.js";
+import { field, FieldError, input, pairs, select, submitButton, typed } from "../parts/form.js";
+import { notSaved } from "../parts/saving.js";
 import { button } from "../parts/widgets.js";
 
 /** The value goes in the query, since proxies tidy a path's slashes and dots. @param {string} method @param {Account} account @param {CallOptions} [options] */
@@ -13,11 +14,11 @@ export const callAccount = (method, { attribute, value }, options) =>
   call(method, `accounts/${encodeURIComponent(attribute)}`, { ...options, query: { ...options?.query, value } });
 
 /**
- * @param {Account} old with no value, the form asks for one
- * @param {string} tag its ETag, or "" if it is new
- * @param {(saved: Account, value: string) => void} onSave @param {() => void} [onOther] after a deletion or a conflict
+ * @param {Tagged<Account>} shown with no tag it is new, and with no value the form asks for one
+ * @param {(saved: Account, value: string) => void} [onSave]
  */
-export function openAccountForm(old, tag, onSave, onOther) {
+export function openAccountForm(shown, onSave) {
+  const old = shown.data;
   const secret = live.billing?.attributes.find(({ name }) => name === old.attribute)?.secret;
   const value = input("value", { required: true, type: secret && "password" });
   const attributes = pairs("attributes", "Attributes", old.attributes ?? {}, { hint: "such as plan; they win over the caller's" });
@@ -29,36 +30,30 @@ export function openAccountForm(old, tag, onSave, onOther) {
   async function change(method, body) {
     const account = { ...old, value: old.value || value.value.trim() };
     try {
-      return (await callAccount(method, account, { body, query: { note: note.value }, headers: tag ? { "If-Match": tag } : { "If-None-Match": "*" } })).data;
+      return (await callAccount(method, account, { body, query: { note: note.value }, ...(shown.tag ? { over: shown } : { headers: { "If-None-Match": "*" } }) })).data;
     } catch (error) {
       if (asApiError(error).status !== 412) throw error;
-      onOther?.();
       throw new FieldError("", !old.value ? "It has an account already, so nothing was saved."
         : "Someone changed this account after you opened it, so nothing was saved. Close the form and open it again to see their edit.");
     }
   }
 
-  /** @param {() => void} closeForm */
-  const confirmDelete = (closeForm) => openDialog("Delete this account?", (close) => form(
-    h("p", "muted", "The rules' own numbers then apply to it. Its credit and usage stay."),
-    [button("Cancel", close, { class: "push" }), submitButton("Delete account")],
-    async () => {
-      await change("DELETE");
-      close();
-      closeForm();
-      toast("good", "The account is deleted.");
-      onOther?.();
-    }), "narrow");
+  async function save() {
+    const saved = await change("PUT", { attributes: /** @type {Record<string, string>} */ (attributes.read()), limits: limits.read(), blocked: !!blocked.value });
+    onSave?.(saved, value.value.trim());
+    return "The account is saved.";
+  }
 
-  openDialog(!old.value ? "Add an account" : `Account of ${secret && !isDigest(old.value) ? `this ${old.attribute}` : shorten(old.value)}`, (close) => form(
+  async function remove() {
+    if (!(await confirm("Delete this account?", "The rules' own numbers then apply to it. Its credit and usage stay.", "Delete account"))) throw notSaved();
+    await change("DELETE");
+    return "The account is deleted.";
+  }
+
+  const other = shown.tag && submitButton("Delete…", { class: "danger", formnovalidate: true });
+  openForm(!old.value ? "Add an account" : `Account of ${secret && !isDigest(old.value) ? `this ${old.attribute}` : shorten(old.value)}`,
     [!old.value && field(old.attribute, value), attributes.element, limits.element, h("div", "fields", field("Requests are", blocked), field("Note", note))],
-    [tag && button("Delete…", () => confirmDelete(close), { class: "danger" }), button("Cancel", close, { class: "push" }), submitButton("Save account")],
-    async () => {
-      const saved = await change("PUT", { attributes: /** @type {Record<string, string>} */ (attributes.read()), limits: limits.read(), blocked: !!blocked.value });
-      close();
-      toast("good", "The account is saved.");
-      onSave(saved, value.value.trim());
-    }));
+    "Save account", (pressed) => (pressed === other ? remove() : save()), { other, classes: "" });
 }
 
 /** A row for each rule that the account has its own numbers for. @param {Record<string, Numbers>} initial */

@@ -3,7 +3,7 @@
 import { asApiError } from "../api.js";
 import { fill, h, patch } from "../dom.js";
 import { conditionsText, isDigest, keyParts, keyText, numbersText, shorten } from "../format.js";
-import { live } from "../live.js";
+import { follow, live } from "../live.js";
 import { openCredit } from "../parts/credit.js";
 import { field, FieldError, form, input, submitButton } from "../parts/form.js";
 import { keyState } from "../parts/key-state.js";
@@ -11,8 +11,6 @@ import { usageHistory } from "../parts/usage-table.js";
 import { badge, button, card, empty, notice } from "../parts/widgets.js";
 import { may } from "../session.js";
 import { callAccount, openAccountForm } from "./account-form.js";
-
-const interval = 5000;
 
 /** @param {string} attribute @param {string} value as the API shows it, so that no secret enters the browser's history */
 export const accountHash = (attribute, value) => `#accounts?${new URLSearchParams([[attribute, value]])}`;
@@ -31,39 +29,30 @@ export const rememberSecret = (attribute, value) => void typed.set(attribute, va
 /** @param {string} attribute @param {string} shown the value, or its digest @returns {View} */
 export function accountView(attribute, shown) {
   const [heading, problems, unlock, states, history] = [h("div", "row"), h("div", "stack slot"), h("div", "slot"), h("div", "states slot"), h("div", "stack")];
-  let [value, due, latest, historyOf, figures] = [shown, Infinity, 0, "", ""];
+  let [value, historyOf, figures] = [shown, "", ""];
   /** @type {ReturnType<typeof usageHistory>[]} */
   let lists = [];
 
-  /** @param {string} text @returns {Promise<{data: Partial<Account> & {rules?: KeyState[]}, tag: string}>} tag is "" if there is no account */
+  /** @param {string} text @returns {Promise<Tagged<Partial<Account> & {rules?: KeyState[]}>>} tag is "" if there is no account */
   const read = (text) => callAccount("GET", { attribute, value: text }).catch((error) => {
     const { status, body } = asApiError(error);
     if (status !== 404) throw error;
     return { data: { rules: body.rules }, tag: "" };
   });
 
-  async function load() {
-    const turn = ++latest;
-    due = Infinity;
-    try {
-      const { data, tag } = await read(value);
-      if (turn === latest) show({ ...data, attribute, value }, data.rules ?? [], tag);
-    } catch (error) {
-      if (turn === latest) patch(problems, notice("bad", "The account could not be read", asApiError(error).message));
-    }
-    due = performance.now() + interval;
-  }
+  const load = follow(heading, () => read(value), ({ data, tag }) => show({ ...data, attribute, value }, data.rules ?? [], tag),
+    ({ message }) => patch(problems, notice("bad", "The account could not be read", message)));
 
   /** @param {Account} account @param {KeyState[]} counters @param {string} tag */
   function show(account, counters, tag) {
     patch(heading,
       h("div", {}, h("h1", {}, shorten(shown), " ", account.blocked && badge("bad", "blocked")),
         h("p", "muted terms", !tag ? `This ${attribute} has no account, so the rules' own numbers apply.` : termsText(account) || "No terms of its own")),
-      may("bill") && button(tag ? "Edit account" : "Add account", () => openAccountForm(account, tag, load, load), { class: "primary push" }));
+      may("bill") && button(tag ? "Edit account" : "Add account", () => openAccountForm({ data: account, tag }), { class: "primary push" }));
     patch(problems, account.problems?.map((text) => notice("warn", "", text)));
     patch(states, counters.map((state) => {
       const rule = live.billing?.rules.find(({ name }) => name === state.rule);
-      const credit = may("bill") && rule?.algorithm === "fixed_window" && button("Credit…", () => openCredit(state, { [attribute]: value }, rule.unit, load), { "aria-label": `Credit in ${state.rule}` });
+      const credit = may("bill") && rule?.algorithm === "fixed_window" && button("Credit…", () => openCredit(state, { [attribute]: value }, rule.unit), { "aria-label": `Credit in ${state.rule}` });
       const shared = !Object.hasOwn(state.key, attribute) && h("p", "small muted", keyText(keyParts(state.key)));
       const note = state.message && h("p", "small muted", state.message); // no warning here, where nobody has left an attribute out
       return keyState({ ...state, message: "" }, rule?.unit, h("div", {}, h("h2", {}, state.rule), shared, note), credit);
@@ -102,6 +91,5 @@ export function accountView(attribute, shown) {
   start();
   return {
     element: h("div", "stack", h("p", {}, h("a", { href: "#accounts" }, "← All accounts")), heading, problems, unlock, states, history),
-    update: () => void (!live.error && performance.now() >= due && load()),
   };
 }

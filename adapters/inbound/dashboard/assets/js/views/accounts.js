@@ -38,7 +38,7 @@ function search() {
 
   Object.assign(attribute, { ariaLabel: "Accounts of", hidden: attributes.length < 2, onchange: find });
   find();
-  const add = () => openAccountForm({ attribute: attribute.value, value: "" }, "", (saved, typed) => {
+  const add = () => openAccountForm({ data: { attribute: attribute.value, value: "" }, tag: "" }, (saved, typed) => {
     rememberSecret(saved.attribute, typed);
     location.hash = accountHash(saved.attribute, saved.value);
   });
@@ -47,7 +47,6 @@ function search() {
       h("div", "row", h("div", {}, h("h1", {}, "Accounts"), h("p", "muted", "Each customer's plan, limits and balance.")),
         may("bill") && button("Add account", add, { class: "primary push" })),
       card("Accounts", form(h("div", "row", attribute, text, submitButton("Search", { class: "" })), null, find), list.element)),
-    update() {},
   };
 }
 

@@ -1,8 +1,8 @@
 // Single keys and addresses: look, reset, override, block.
 
-import { fill, h } from "../dom.js";
+import { fill, h, patch } from "../dom.js";
 import { actionOf } from "../format.js";
-import { live } from "../live.js";
+import { currentRules } from "../live.js";
 import { blocksCard } from "../parts/blocks.js";
 import { field, select } from "../parts/form.js";
 import { keyPanel } from "../parts/key-panel.js";
@@ -11,31 +11,29 @@ import { card, empty } from "../parts/widgets.js";
 
 /** @returns {View} */
 export function keysView() {
-  const [lookup, blocked, overrides] = [h("div", "body stack"), blocksCard(), overridesCard()];
-  let [shape, chosen] = ["", ""];
+  const [picker, panel, blocked] = [select("rule", []), h("div"), blocksCard()];
+  const pickerField = field("Rule", picker);
+  let shape = "";
 
+  /** What was typed stays for as long as the chosen rule keeps its key. */
   function showLookup() {
-    const rules = live.rules.filter((rule) => actionOf(rule) === "limit");
-    const now = JSON.stringify(rules.map(({ name, key }) => [name, key]));
-    if (now === shape) return; // what was typed stays
-    shape = now;
-    const picker = select("rule", rules.map(({ name }) => [String(name), name]), chosen);
-    const panel = h("div");
-    const showPanel = () => fill(panel, keyPanel(rules[picker.selectedIndex], undefined, overrides.load));
-    picker.onchange = () => ((chosen = picker.value), showPanel());
-    fill(lookup, rules.length ? [field("Rule", picker), panel] : empty("No rule counts anything", "Add a limit, and its keys can be looked up here."));
-    if (rules.length) showPanel();
+    const rules = currentRules().filter((rule) => actionOf(rule) === "limit");
+    const rule = rules.find(({ name }) => String(name) === picker.value) ?? rules.at(0);
+    patch(picker, rules.map(({ name }) => h("option", { value: name }, name)));
+    picker.value = rule?.name ?? "";
+    pickerField.hidden = !rule;
+    if (shape !== (shape = JSON.stringify([rule?.name, rule?.key]))) fill(panel, rule ? keyPanel(rule) : empty("No rule counts anything", "Add a limit, and its keys can be looked up here."));
   }
 
+  picker.onchange = showLookup;
   return {
     element: h("div", "stack",
       h("div", {}, h("h1", {}, "Keys"), h("p", "muted", "See where one caller stands, and make an exception for it.")),
-      h("div", "split even top", card("Look up a key", null, lookup),
-        h("div", "stack", blocked.element, overrides.element))),
+      h("div", "split even top", card("Look up a key", null, h("div", "body stack", pickerField, panel)),
+        h("div", "stack", blocked.element, overridesCard()))),
     update() {
       showLookup();
       blocked.update();
-      overrides.update();
     },
   };
 }

@@ -2,11 +2,12 @@
 
 import { h, patch } from "../dom.js";
 import { clock, compact, count, keyText, limitText, modeOf, plural, span, words } from "../format.js";
-import { live, refresh } from "../live.js";
+import { currentRules, live, refresh } from "../live.js";
 import { openBlock } from "../parts/blocks.js";
 import { sparkline, trafficChart } from "../parts/chart.js";
 import { openKey } from "../parts/key-panel.js";
-import { badge, button, card, empty, segments, table } from "../parts/widgets.js";
+import { regionsCard } from "../parts/regions.js";
+import { badge, button, card, empty, polled, segments, table } from "../parts/widgets.js";
 import { may } from "../session.js";
 
 const maxRules = 25;
@@ -20,12 +21,16 @@ export function overviewView() {
   const chart = trafficChart();
   const [figures, title, tools, side, below] = [h("div", "figures"), h("span"), h("div", "row"), h("div", "split-cell"), h("div", "stack")];
 
-  /** @param {string} rule */
-  function focusOn(rule) {
-    Object.assign(live, { focus: rule, refusals: [] });
+  const regions = h("div", "slot");
+
+  /** @param {{focus: string} | {region: string}} choice */
+  function narrow(choice) {
+    Object.assign(live, choice, { refusals: [] });
     update();
-    refresh(false);
+    refresh();
   }
+  /** @param {string} focus */
+  const focusOn = (focus) => narrow({ focus });
 
   function update() {
     const { stats } = live;
@@ -33,8 +38,9 @@ export function overviewView() {
     const focused = stats.rules.find(({ rule }) => rule === live.focus);
     const traffic = focused ?? stats.all;
     live.focus = focused?.rule ?? "";
+    patch(regions, stats.regions && regionsCard(stats.regions, (region) => narrow({ region })));
     patch(figures, figureCards(stats, traffic));
-    patch(title, "Requests per second", h("span", "muted", ` · ${live.focus || "all rules"}`));
+    patch(title, "Requests per second", h("span", "muted", ` · ${live.focus || "all rules"}`, stats.regions && ` in ${stats.region ?? "all regions"}`));
     patch(tools, focused && button("Show all rules", () => focusOn(""), { class: "quiet" }),
       segments("Period", { live: "Live", history: "24 hours" }, period, (choice) => ((period = choice), update())));
     chart.update(stats[period], traffic[period], stats.at);
@@ -44,9 +50,11 @@ export function overviewView() {
       h("div", "split", refusalsCard(), instancesCard(stats)));
   }
 
-  const element = h("div", { class: "stack", "aria-label": "Overview" }, figures, h("div", "split", card(title, tools, chart.element), side), below);
+  const element = h("div", { class: "stack", "aria-label": "Overview" }, regions, figures, h("div", "split", card(title, tools, chart.element), side), below);
   return { element, update, leave: chart.destroy };
 }
+
+const trafficList = () => polled("traffic", `${live.focus} ${live.stats?.region}`);
 
 /** The rate over the last few seconds. @param {Stats} stats @param {number[]} curve */
 function lately({ live: { step_seconds } }, curve) {
@@ -58,7 +66,7 @@ function lately({ live: { step_seconds } }, curve) {
 function figureCards(stats, { live: curves, totals, waiting }) {
   /** @param {string} label @param {string} value @param {string} unit @param {string} note @param {string} [tone] */
   const figure = (label, value, unit, note, tone) => h("div", { class: "card figure", "data-id": label },
-    h("h2", "small muted", label), h("strong", tone, value, h("span", "muted", unit)), h("p", "small muted", note));
+    h("h2", "small muted", label), h("strong", tone, value, h("span", "muted", unit)), h("p", { class: "small muted clip", title: note }, note));
   const refused = lately(stats, curves.refused);
   const latencies = stats.instances.flatMap(({ store_latency }) => store_latency?.p99_ms ?? []);
   const open = stats.instances.filter(({ breaker }) => breaker === "open").length;
@@ -68,7 +76,7 @@ function figureCards(stats, { live: curves, totals, waiting }) {
     figure("Queued", count(waiting), "", "waiting for a turn now"),
     latencies.length ? figure("Store latency", compact(Math.max(...latencies)), "ms", `${stats.store}, worst p99`)
       : figure("Store latency", "–", "", `${stats.store}, no remote calls`),
-    figure("Instances", count(stats.instances.length), "", open ? `${plural(open, "breaker")} open` : `rules at version ${live.history?.versions[0].version}`, open ? "warn" : ""),
+    figure("Instances", count(stats.instances.length), "", open ? `${plural(open, "breaker")} open` : `rules at version ${live.history?.data.versions[0].version}`, open ? "warn" : ""),
   ];
 }
 
@@ -76,22 +84,22 @@ function figureCards(stats, { live: curves, totals, waiting }) {
 function ranking(title, stats, measure) {
   const top = measure === "refused" ? stats.refused_keys : stats.hot_keys;
   const keys = top.filter(({ rule }) => !live.focus || rule === live.focus);
-  const shadows = new Set(live.rules.filter((rule) => modeOf(rule) === "shadow").map(({ name }) => String(name)));
+  const shadows = new Set(currentRules().filter((rule) => modeOf(rule) === "shadow").map(({ name }) => String(name)));
   /** @param {string} rule */
   const tone = (rule) => (measure === "requests" ? "allowed" : shadows.has(rule) ? "would_refuse" : "refused");
-  return card(title, h("span", "small muted", `since ${clock(stats.keys_since)}`), keys.length
-    ? h("ul", { class: "ranking", "aria-label": title }, keys.map((entry) => h("li", { "data-id": entry.rule + keyText(entry.key) }, button([
-      h("code", { class: "clip", title: keyText(entry.key) }, keyText(entry.key)), h("strong", "number", count(entry[measure])),
+  return card(title, h("span", "small muted", `sampled since ${clock(stats.keys_since)}`), h("div", "top-keys", keys.length
+    ? h("ul", { class: "ranking", "aria-label": title, ...trafficList() }, keys.map((entry) => h("li", { "data-id": entry.rule + keyText(entry.key) }, button([
+      h("code", { class: "clip", title: keyText(entry.key) }, keyText(entry.key)), h("strong", "number", `≈ ${compact(entry[measure])}`),
       h("span", "small muted clip", entry.rule, shadows.has(entry.rule) && " · shadow"),
       h("progress", { class: tone(entry.rule), value: entry[measure], max: keys[0][measure], "aria-hidden": true }),
     ], () => openKey(entry.rule, entry.key)))))
     : top.length ? empty("None among the top keys", "Only the highest of all rules are kept, and none of them is this rule's.")
-    : measure === "refused" ? empty("No one is being refused", "Keys that run into a limit show here.") : empty("No traffic", "The busiest keys show here."));
+    : measure === "refused" ? empty("No one is being refused", "Keys that run into a limit show here.") : empty("No traffic", "The busiest keys show here.")));
 }
 
 /** @param {Stats} stats @param {(rule: string) => void} focusOn */
 function rulesCard(stats, focusOn) {
-  const written = new Map(live.rules.map((rule) => [String(rule.name), rule]));
+  const written = new Map(currentRules().map((rule) => [String(rule.name), rule]));
   const cut = stats.rules.length > maxRules;
   const shown = cut ? stats.rules.toSorted((a, b) => b.totals.refused - a.totals.refused || b.totals.allowed - a.totals.allowed).slice(0, maxRules) : stats.rules;
   /** @param {number[]} curve @param {string} tone */
@@ -110,38 +118,39 @@ function rulesCard(stats, focusOn) {
       ],
     };
   });
-  return card("Rules", [cut && h("span", "small muted", `the ${maxRules} that refused most`), h("a", { href: "#rules", class: "small" }, may("administer") ? "Edit rules" : "See the rules")], rows.length
-    ? h("div", "scroll", table([["Rule"], ["Limit", "roomy"], ["Traffic", "roomy"], ["Allowed/s", "number"], ["Refused/s", "number"], ["Queued", "number roomy"], ["Refused, 24 h", "number roomy"]], rows))
+  const warnings = live.warnings.length > 0 && h("a", { href: "#rules", class: "badge warn" }, plural(live.warnings.length, "warning"));
+  return card("Rules", [warnings, cut && h("span", "small muted", `the ${maxRules} that refused most`), h("a", { href: "#rules", class: "small" }, may("administer") ? "Edit rules" : "See the rules")], rows.length
+    ? h("div", "scroll", table([["Rule", "first"], ["Limit", "roomy"], ["Traffic", "roomy"], ["Allowed/s", "number named"], ["Refused/s", "number named"], ["Queued", "number named"], ["Refused, 24 h", "number roomy"]],
+      rows, polled("traffic")))
     : empty("No rules", "Every request is allowed."));
 }
 
 function refusalsCard() {
   // One caller's flood would hide everyone else, so alike refusals share a row.
   const alike = Map.groupBy(live.refusals, ({ rule, key, reason, address }) => JSON.stringify([rule, key, reason, address]));
-  const rows = [...alike.values()].slice(0, maxRefusals).map(([{ time, rule, key, reason, address, count: times }, ...earlier]) => ({
-    id: rule + keyText(key) + address,
+  const rows = [...alike].slice(0, maxRefusals).map(([id, [{ time, rule, key, reason, address, count: times }, ...earlier]]) => ({
+    id,
     cells: [
-      h("span", "muted", clock(time)), h("span", { class: "name", title: rule }, rule),
+      h("span", "muted", clock(time)), h("span", { class: "name", title: rule }, rule), badge("bad", words(reason)),
+      count(earlier.reduce((sum, refusal) => sum + (refusal.count ?? 1), times ?? 1)),
       button(h("code", {}, keyText(key)), () => openKey(rule, key), { class: "link clip", title: keyText(key) }),
-      address && may("operate") && !address.startsWith("sha256:") && reason !== "blocked"
-        ? button(h("code", {}, address), () => openBlock(address), { class: "link clip", title: "Block this address…" })
-        : h("code", "muted clip", address || "–"),
-      badge("bad", words(reason)), count(earlier.reduce((sum, refusal) => sum + (refusal.count ?? 1), times ?? 1)),
+      h("code", { class: "clip", title: address }, address || "–"),
+      address && may("operate") && !address.startsWith("sha256:") && reason !== "blocked" && button("Block…", () => openBlock(address), { class: "small", "aria-label": `Block ${address}` }),
     ],
   }));
   return card("Recent refusals", rows.length > 0 && h("span", "small muted", `the latest ${count(live.refusals.length)}`), rows.length
-    ? h("div", "scroll feed", table([["Last"], ["Rule"], ["Key", "wide"], ["Address", "roomy address"], ["Reason", "roomy"], ["Times", "number roomy"]], rows))
+    ? h("div", "scroll feed", table([["Last"], ["Rule"], ["Reason"], ["Times", "number named"], ["Key", "wide"], ["Address", "address"], ["", "number"]], rows, trafficList()))
     : empty("No refusals", "The latest ones show here, with their rule, key and address."));
 }
 
 /** @param {Stats} stats */
 function instancesCard({ instances, at }) {
-  return card("Instances", null, h("div", "scroll feed", table([["Instance", "wide"], ["Store p50 / p99", "number"], ["Breaker"]],
-    instances.map(({ id, host, version, rule_version, started, breaker, store_latency: latency }) => ({
+  return card("Instances", null, h("div", "scroll feed", table([["Instance", "wide"], ["Store p50 / p99", "number named"], ["Breaker", "named"]],
+    instances.map(({ id, host, region, version, rule_version, started, breaker, store_latency: latency }) => ({
       id,
       cells: [
         [h("span", { class: "clip", title: `${host}, Weir ${version}` }, host, h("span", "muted", ` ${id}`)),
-          h("span", "small muted clip", `rules v${rule_version} · up ${span(Math.max(0, Date.parse(at) - Date.parse(started)))}`)],
+          h("span", "small muted clip", region && `${region} · `, `rules v${rule_version} · up ${span(Math.max(0, Date.parse(at) - Date.parse(started)))}`)],
         latency ? `${compact(latency.p50_ms)} / ${compact(latency.p99_ms)} ms` : "–",
         badge(breaker === "open" ? "bad" : "good", breaker),
       ],

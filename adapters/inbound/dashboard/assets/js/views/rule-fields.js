@@ -21,7 +21,7 @@ export const commonRows = [
     { path: "burst", label: "Burst", example: "100", only: ["token_bucket"] },
     { path: "limit", label: "At once", example: "2", only: ["concurrency"] },
     { path: "hold", label: "Longest hold", example: "60s", only: ["concurrency"] },
-    { path: "queue.max_wait", label: "Queue for up to", example: "50ms", leads: true, only: queued },
+    { path: "queue.max_wait", label: "Queue for up to", example: "50ms", leads: true, notIn: ["meter"], only: queued },
   ],
   [{ path: "response.message", label: "Message for those refused", example: "Please slow down.", only: [...algorithms, "block"] }],
 ];
@@ -44,17 +44,27 @@ export const rareRows = [
     { path: "fair", label: "Share fairly among", example: "team", kind: "list", only: ["token_bucket", "concurrency"] },
   ],
   [
+    { path: "reserve", label: "Keep for high priority", example: "20%", only: algorithms.filter((name) => name !== "leaky_bucket") },
+    { path: "lease", label: "Lease tokens", kind: "flag", only: ["token_bucket"], notIn: ["shadow", "meter"] },
+    { path: "fallback_factor", label: "Share in an outage, times", example: "2", only: algorithms },
+  ],
+  [
+    { path: "descriptor", label: "Envoy descriptor's keys", example: "team, job", kind: "list" },
+    { path: "replaces", label: "Replaces the rules", example: "team-limit", kind: "list", needs: "descriptor" },
+    { path: "scope", label: "The limit is", options: ["global", "region"], labels: ["for all regions together", "for each region"], only: algorithms, regional: true },
+  ],
+  [
     { path: "refund_on", label: "Give back on", example: "429, 5xx", kind: "list", only: rated },
     { path: "charge_on", label: "Charge only on", example: "401, 403", kind: "list", only: rated },
     { path: "reset_on", label: "Reset on", example: "2xx", kind: "list", only: rated },
   ],
   [
-    { path: "ban.for", label: "Ban for", example: "1h", leads: true, only: rated },
+    { path: "ban.for", label: "Ban for", example: "1h", leads: true, notIn: ["meter"], only: rated },
     { path: "ban.after", label: "After refusals", example: "5", needs: "ban.for", only: rated },
     { path: "hidden", label: "Hide from callers", kind: "flag", only: [...algorithms, "block"] },
   ],
   [
-    { path: "adaptive.min", label: "Adapt down to", example: "100/s", leads: true, only: rated },
+    { path: "adaptive.min", label: "Adapt down to", example: "100/s", leads: true, notIn: ["meter"], only: rated },
     { path: "adaptive.latency", label: "When slower than", example: "200ms", needs: "adaptive.min", only: rated },
     { path: "adaptive.warm_up", label: "Warm up over", example: "2min", needs: "adaptive.min", only: rated },
     { path: "queue.max_size", label: "Longest queue", example: "1000", needs: "queue.max_wait", only: queued },

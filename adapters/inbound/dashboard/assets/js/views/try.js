@@ -2,30 +2,54 @@
 
 import { call } from "../api.js";
 import { fill, h } from "../dom.js";
-import { count, keyNames, keyParts, keyText, span, words } from "../format.js";
-import { live } from "../live.js";
-import { field, FieldError, form, input, pairs, select, submitButton } from "../parts/form.js";
+import { count, keyNames, keyParts, keyText, listOf, span, words } from "../format.js";
+import { currentRules } from "../live.js";
+import { field, FieldError, form, input, pairs, select, splitList, submitButton } from "../parts/form.js";
 import { badge, card } from "../parts/widgets.js";
 
+/** @returns {Part} */
 export function tryBox() {
-  const read = live.rules.slice(0, 20).flatMap((rule) => [...Object.keys(rule.match ?? {}), ...keyNames(rule)]);
+  const read = currentRules().slice(0, 20).flatMap((rule) => [...Object.keys(rule.match ?? {}), ...keyNames(rule)]);
   const names = [...new Set(read.length ? read : ["client"])].slice(0, 4);
   const attributes = pairs("attributes", "Attributes", Object.fromEntries(names.map((name) => [name, ""])));
   const cost = input("cost", { value: 1, inputmode: "decimal" });
+  /** What the request costs in each unit that a rule counts. @type {Map<string, HTMLInputElement>} */
+  const inUnits = new Map();
   const priority = select("priority", [["low", "low"], ["normal", "normal"], ["high", "high"]], "normal");
   const result = h("div", { class: "slot", "aria-live": "polite" });
+  const descriptors = input("descriptors", { placeholder: "e.g. team, job; user" });
+  const descriptorField = field("Envoy's descriptors", descriptors, "The keys of each, whose values are the attributes above. Empty for an HTTP check.");
+  const numbers = h("div", "fields", field("Cost", cost), field("Priority", priority));
   const element = form(
-    [attributes.element, h("div", "fields", field("Cost", cost), field("Priority", priority))],
+    [attributes.element, descriptorField, numbers],
     [submitButton("Try it"), h("span", "small muted", "Against the rules in force. Nothing is spent.")],
     async () => {
       fill(result);
-      const amount = Number(cost.value || 1);
-      if (!(amount >= 0)) throw new FieldError("cost", "Give a number, 0 or more.");
-      const costs = Object.fromEntries(live.rules.flatMap(({ unit }) => (unit ? [[unit, amount]] : [])));
-      const { data } = await call("POST", "try", { body: { attributes: attributes.read(), cost: amount, costs, priority: priority.value } });
+      const costs = Object.fromEntries([...inUnits].filter(([, { value }]) => value.trim()).map(([unit, control]) => [unit, amountIn(control)]));
+      const keys = descriptors.value.split(";").map(splitList).filter((list) => list.length);
+      const body = { attributes: attributes.read(), cost: amountIn(cost), costs, priority: priority.value, ...(keys.length > 0 && { descriptors: keys }) };
+      const { data } = await call("POST", "try", { body });
       fill(result, verdict(data));
+      result.scrollIntoView({ block: "nearest" });
     });
-  return card("Try this request", null, h("div", "body stack", element, result));
+
+  function update() {
+    descriptorField.hidden = !descriptors.value && !currentRules().some(({ descriptor }) => listOf(descriptor).length);
+    for (const { unit } of currentRules()) {
+      if (!unit || inUnits.has(unit)) continue;
+      const control = input(`cost in ${unit}`, { placeholder: "None", inputmode: "decimal" });
+      inUnits.set(unit, control);
+      numbers.append(field(`Cost in ${unit}`, control));
+    }
+  }
+  return { element: card("Try this request", null, h("div", "body stack", element, result)), update };
+}
+
+/** @param {HTMLInputElement} control */
+function amountIn({ name, value }) {
+  const amount = Number(value.trim() || 1);
+  if (!(amount >= 0)) throw new FieldError(name, "Give a number, 0 or more.");
+  return amount;
 }
 
 /** @param {Trial} trial */

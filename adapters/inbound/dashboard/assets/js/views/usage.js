@@ -74,7 +74,6 @@ export function usageView() {
     element: h("div", "stack",
       h("div", {}, h("h1", {}, "Usage"), h("p", "muted", "Who is near a quota, and what to bill.")),
       card("Highest share first", summary, h("div", "body", filters), list.element)),
-    update() {},
   };
 }
 
@@ -93,6 +92,6 @@ function nameOf(rule, row) {
 function openHistory(rule, key) {
   openDialog(keyText(keyParts(key)), () => [
     h("div", "card", usageHistory(rule, key).element),
-    may("bill") && !Object.values(key).some(isDigest) && h("div", {}, button("Credit…", () => openCredit({ rule: rule.rule, key }, key, rule.unit, () => {}))),
+    may("bill") && !Object.values(key).some(isDigest) && h("div", {}, button("Credit…", () => openCredit({ rule: rule.rule, key }, key, rule.unit))),
   ]);
 }

@@ -1,14 +1,17 @@
 // Edits the whole rule set as text, and checks it while it is typed.
 
+import { act } from "../action.js";
 import { asApiError, call } from "../api.js";
 import { fill, h, patch } from "../dom.js";
 import { plural } from "../format.js";
 import { isEditable, live } from "../live.js";
-import { announce } from "../parts/dialog.js";
+import { merge } from "../merge.js";
+import { confirm } from "../parts/dialog.js";
 import { input } from "../parts/form.js";
-import { restartList, saveAsking } from "../parts/restarts.js";
+import { restartList, saveAsking, savedText } from "../parts/saving.js";
 import { warningList } from "../parts/warnings.js";
-import { button, card, diffView, notice } from "../parts/widgets.js";
+import { actionButton, button, card, diffView, notice } from "../parts/widgets.js";
+import { session } from "../session.js";
 
 const lineHeight = 20; // as in the style sheet
 const pause = 300;
@@ -31,21 +34,27 @@ async function withRenamedFrom(text, { rule, renamed_to = "", renamed_from }) {
 /** @returns {View} */
 export function yamlEditor() {
   const text = h("textarea", { name: "yaml", wrap: "off", spellcheck: "false", autocapitalize: "off", "aria-label": "Rules as YAML" });
-  const [numbers, marks, status, conflict, actions] = [h("span"), h("span"), h("span", "small"), h("div", "slot"), h("div", "row")];
+  const [numbers, marks, status, conflict] = [h("span"), h("span"), h("span", "small"), h("div", "slot")];
   const gutter = h("pre", { class: "gutter", "aria-hidden": true }, numbers, marks);
   const findings = h("div", { class: "stack slot", role: "status" });
   const note = input("note", { placeholder: "Note for the history", "aria-label": "Note for the history" });
-  let base = { text: "", tag: "" };
+  const discardButton = button("Discard", discard);
+  const saveButton = button("Save", () => act(saveButton, save, showError), { class: "primary", title: "Ctrl+S" });
+  const actions = h("div", "row", discardButton, saveButton);
+  /** What the draft started from. @type {Tagged<string>} */
+  let base = { data: "", tag: "" };
   let [timer, loading] = [0, false];
-  const isDraft = () => text.value !== base.text;
+  const isDraft = () => text.value !== base.data;
+
+  /** @returns {Promise<Tagged<string>>} with the line ends that a text box gives */
+  const readLatest = () => call("GET", "rules", { query: { format: "yaml" } }).then(({ data, tag }) => ({ data: data.replace(/\r\n?/g, "\n"), tag }));
 
   async function load() {
     loading = true;
     try {
-      const { data, tag } = await call("GET", "rules", { query: { format: "yaml" } });
+      const latest = await readLatest();
       if (!isDraft()) {
-        text.value = data;
-        base = { text: text.value, tag };
+        text.value = (base = latest).data;
         edited();
       }
     } catch (error) {
@@ -74,22 +83,33 @@ export function yamlEditor() {
   }
 
   async function save() {
-    if (!isDraft()) return;
     clearTimeout(timer);
     let body = text.value;
     /** @param {Restart[]} renames */
     async function keep(renames) {
       for (const rename of renames) text.value = body = await withRenamedFrom(body, rename);
     }
-    try {
-      const answer = await saveAsking((query) => call("PUT", "rules", { body, query: { ...query, note: note.value }, headers: { "If-Match": base.tag } }), keep);
-      base = { text: body, tag: answer.tag };
-      note.value = "";
-      await announce("The rules are saved", answer);
-      edited();
-    } catch (error) {
-      showError(error);
-    }
+    const answer = await saveAsking((query) => call("PUT", "rules", { body, query: { ...query, note: note.value }, over: base }), keep);
+    base = { data: body, tag: answer.tag };
+    note.value = "";
+    edited();
+    return savedText("The rules are saved", answer);
+  }
+
+  async function takeInTheirEdit() {
+    const latest = await readLatest();
+    const merged = merge(base.data, text.value, latest.data);
+    [base, text.value] = [latest, merged.text];
+    edited();
+    if (!merged.clash) return "Their edit is in your draft, which is not saved yet.";
+    goTo(merged.clash);
+    return { but: "You both changed the same lines. The draft has both, between <<<<<<< and >>>>>>>: keep what is right." };
+  }
+
+  async function discard() {
+    if (!(await confirm("Discard your draft?", "It has not been saved, and cannot be brought back.", "Discard draft"))) return;
+    text.value = base.data;
+    edited();
   }
 
   /** @param {Child} summary @param {Child} detail @param {Fault[]} [faults] */
@@ -121,14 +141,15 @@ export function yamlEditor() {
   }
 
   function update() {
-    const behind = base.tag !== live.tag;
+    const behind = base.tag !== live.edition.tag && !saveButton.hasAttribute("aria-busy"); // its own save is nobody else's
     if (behind && !isDraft() && !loading && !live.error) load();
-    text.readOnly = note.hidden = actions.hidden = !isEditable();
-    patch(conflict, behind && isDraft() && notice("warn", "Someone saved while you were editing",
-      "Your draft cannot be saved over their edit. Copy what you need from it, then discard it to load theirs."));
-    patch(actions,
-      button("Discard", () => ((text.value = base.text), edited()), { disabled: !isDraft() }),
-      button("Save", save, { class: "primary", disabled: !isDraft(), title: "Ctrl+S" }));
+    session.hasDraft = isDraft();
+    note.hidden = actions.hidden = !isEditable();
+    text.readOnly = !isEditable() || !base.tag;
+    if (!isDraft() && actions.contains(document.activeElement)) text.focus({ preventScroll: true });
+    discardButton.disabled = saveButton.disabled = !isDraft();
+    patch(conflict, behind && isDraft() && h("div", "notice warn row", h("strong", {}, "The rules were saved while you were editing"),
+      actionButton("Merge that into my draft", takeInTheirEdit, { class: "push" })));
   }
 
   text.oninput = edited;
@@ -136,11 +157,10 @@ export function yamlEditor() {
   text.onkeydown = (event) => {
     if (event.key !== "s" || !(event.ctrlKey || event.metaKey)) return;
     event.preventDefault();
-    save();
+    saveButton.click();
   };
-  addEventListener("beforeunload", (event) => isDraft() && event.preventDefault());
   return {
-    element: card("YAML", status, h("div", "body stack", conflict, h("div", "editor", gutter, text), h("div", "inline-form", note, actions), findings)),
+    element: card("YAML", status, h("div", "body stack", h("div", "editor", gutter, text), h("div", "inline-form", note, actions), conflict, findings)),
     update,
   };
 }
