@@ -27,6 +27,10 @@ type announcer struct {
 	restUntil time.Time
 }
 
+func newAnnouncer(client documents.Client) *announcer {
+	return &announcer{writing: make(chan struct{}, 1), written: documents.Open[feed](client, feedKind, feedName)}
+}
+
 // queue returns the number of the news.
 func (a *announcer) queue(n news) int64 {
 	a.pendingMu.Lock()
@@ -38,7 +42,13 @@ func (a *announcer) queue(n news) int64 {
 
 // Announce writes what this instance has yet to tell the others. A save does that itself: call
 // this every second for what a failure has left. With nothing to tell, it makes no call.
-func (d *Directory) Announce(ctx context.Context) error { return d.announce(ctx, d.queue(news{})) }
+func (d *Directory) Announce(ctx context.Context) error {
+	err := d.announce(ctx, d.queue(news{}))
+	if d.options.Replica.Several() {
+		d.retell(ctx)
+	}
+	return err
+}
 
 // announce returns once the feed has the news of that number.
 func (a *announcer) announce(ctx context.Context, number int64) error {

@@ -12,22 +12,29 @@
 package accounts
 
 import (
+	"context"
 	"log/slog"
 	"math"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/weir-limiter/weir/core/audit"
 	"github.com/weir-limiter/weir/core/documents"
+	"github.com/weir-limiter/weir/core/regions/replica"
 	"github.com/weir-limiter/weir/core/rules"
 )
 
-// Options configure a Directory. All are required.
+// Options configure a Directory. With one store, Replica is nil, and the fields after it are not needed.
 type Options struct {
 	Records   *documents.Records
 	Documents documents.Client
 	InUse     func() bool // whether the rules have accounts
 	Log       *slog.Logger
+
+	Replica    *replica.Replica
+	Rules      func() *rules.Set
+	OnConflict func(context.Context, []audit.Entry)
 }
 
 // Directory is one instance's way to the accounts. It is safe for concurrent use.
@@ -37,7 +44,8 @@ type Directory struct {
 	lostUntil       atomic.Int64 // see feed.Lost
 	warned          atomic.Int64 // when an account's problem was last logged
 	follower
-	announcer
+	*announcer
+	feeds feeds
 
 	mu      sync.Mutex // guards the rest, and changes to the tables
 	entries map[tag]*entry
@@ -50,6 +58,7 @@ func New(o Options) *Directory {
 	d := &Directory{options: o, entries: map[tag]*entry{}, alike: map[string]*content{}}
 	d.present.size, d.absent.size, d.flights = maxAccounts/ways, maxAbsences/ways, map[tag]*flight{}
 	d.openFeed()
+	d.share()
 	return d
 }
 

@@ -26,8 +26,8 @@ type follower struct {
 }
 
 func (d *Directory) openFeed() {
-	open := func() *documents.Document[feed] { return documents.Open[feed](d.options.Documents, feedKind, feedName) }
-	d.followed, d.following, d.written, d.writing = open(), make(chan struct{}, 1), open(), make(chan struct{}, 1)
+	d.followed, d.following = documents.Open[feed](d.options.Documents, feedKind, feedName), make(chan struct{}, 1)
+	d.announcer = newAnnouncer(d.options.Documents)
 	d.fresh = documents.Freshness{Refresh: d.Refresh, Down: d.followed.Down, Patience: d.options.Documents.Timeout}
 }
 
@@ -59,6 +59,10 @@ func (d *Directory) follow(ctx context.Context) (rereading []*flight, err error)
 	err = inTurn(ctx, d.following, func() error {
 		asked := store.Now()
 		_, err := d.followed.Read(ctx)
+		if err == nil && d.seen.ID != "" && cmp.Or(d.followed.Value, new(feed)).ID != d.seen.ID && d.options.Replica.Several() {
+			d.options.Replica.LookAgain(ctx) // if this store has lost the accounts, another region's has them
+			_, err = d.followed.Read(ctx)
+		}
 		if err = errors.Join(err, d.followed.Unreadable); err == nil {
 			d.takeUp(*cmp.Or(d.followed.Value, new(feed)))
 			d.seenAt, rereading = asked, d.rereading
@@ -80,9 +84,12 @@ func (d *Directory) takeUp(latest feed) {
 		d.lostUntil.Store(latest.Lost + lostFor.Microseconds())
 	case latest.Imported:
 		d.lostUntil.Store(0)
-	case d.seen.ID != "" && latest.ID != d.seen.ID:
+	case d.seen.ID == latest.ID:
+	case latest.ID != "" && d.options.Replica.AtWholeHome(): // each region's feed has its own ID
+		d.lostUntil.Store(0)
+	case d.seen.ID != "":
 		d.lostUntil.Store(store.Now() + lostFor.Microseconds())
-		d.queue(news{lost: true})
+		d.followedFeed().queue(news{lost: true})
 	}
 	changed := latest.since(d.seen)
 	if lost := d.Lost(); lost && !d.lost {

@@ -93,7 +93,7 @@ func (d *Directory) Read(ctx context.Context, set *rules.Set, holders []rules.Ho
 			return nil, err
 		}
 		for i, e := range found {
-			if e.Value != nil {
+			if live(e.Value) != nil {
 				terms[these[i]], _ = set.Terms(these[i], new(e.Value.account()))
 			} else if e.Err == nil {
 				absent = append(absent, these[i])
@@ -206,11 +206,11 @@ func (d *Directory) remember(f *flight, found documents.Entry[record]) {
 	t, now := tagOf(f.holder), store.Now()
 	e, old := &entry{key: f.key, holder: f.holder, readAt: f.sentAt, unreadable: found.Err != nil}, d.entries[t]
 	switch {
-	case found.Value != nil:
+	case live(found.Value) != nil:
 		e.content = d.contentOf(f.holder.Attribute, found.Value.account())
 	case found.Err != nil:
 		d.warn(now, "an account cannot be read; its checks are degraded", "cause", found.Err)
-	case old != nil && !old.named && now < d.lostUntil.Load(): // nobody deleted it
+	case found.Value == nil && old != nil && !old.named && now < d.lostUntil.Load(): // nobody deleted it
 		e.content = old.content
 	}
 	e.rereadAt.Store(now + (rereadAfter + rand.N(rereadAfter/2)).Microseconds())

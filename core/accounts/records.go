@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/weir-limiter/weir/core/documents"
+	"github.com/weir-limiter/weir/core/regions/replica"
 	"github.com/weir-limiter/weir/core/rules"
 	"github.com/weir-limiter/weir/core/store"
 )
@@ -37,6 +38,8 @@ type record struct {
 	Attributes map[string]string        `json:"a,omitempty"`
 	Limits     map[string]rules.Numbers `json:"l,omitempty"`
 	Blocked    bool                     `json:"b,omitempty"`
+	Deleted    bool                     `json:"d,omitempty"`
+	stamp
 }
 
 func (r *record) account() rules.Account {
@@ -49,11 +52,27 @@ func (s *Saved) over(old *record, set *rules.Set) *record {
 	if old != nil && s.Over != nil {
 		a = s.Over(old.account())
 	}
-	r := &record{s.Value, a.Attributes, a.Limits, a.Blocked}
+	r := &record{Value: s.Value, Attributes: a.Attributes, Limits: a.Limits, Blocked: a.Blocked}
 	if old != nil && s.Value == "" && !set.HidesHolder(s.Attribute, old.Value) {
 		r.Value = old.Value
 	}
 	return r
+}
+
+// Name shows a secret as its fingerprint.
+func (s *Saved) Name() string {
+	return s.Attribute + "=" + cmp.Or(s.Value, fmt.Sprintf("sha256:%x", s.Sum[:6]))
+}
+
+// Masked hides the attributes that the rules have made secret since the account was saved.
+func Masked(set *rules.Set, a rules.Account) rules.Account {
+	a.Attributes = maps.Clone(a.Attributes)
+	for name, text := range a.Attributes {
+		if set.HidesHolder(name, text) {
+			a.Attributes[name] = set.Show("secret", text)
+		}
+	}
+	return a
 }
 
 // Faults returns what is wrong with the account under those rules.
@@ -68,24 +87,28 @@ func (s *Saved) Faults(set *rules.Set) rules.Faults {
 	return faults
 }
 
-const format = 1
+const prefix, format = "accounts/", 1
 
 func (d *Directory) collection(attribute string) documents.Collection[record] {
-	return documents.Collection[record]{Records: d.options.Records, Collection: store.Collection{Name: "accounts/" + attribute}, Format: format}
+	return documents.Collection[record]{Records: d.options.Records, Collection: store.Collection{Name: prefix + attribute}, Format: format}
 }
 
 func idOf(h rules.Holder) string { return base64.RawURLEncoding.EncodeToString(h.Sum[:]) }
 
 // savedIn returns nil if there is no such record.
 func savedIn(attribute string, e documents.Entry[record]) *Saved {
-	if e.Value == nil && e.Err == nil {
+	if live(e.Value) == nil && e.Err == nil {
 		return nil
 	}
 	r := cmp.Or(e.Value, new(record))
-	s := &Saved{Holder: rules.Holder{Attribute: attribute}, Value: r.Value, Account: r.account(), Err: e.Err}
-	sum, _ := base64.RawURLEncoding.DecodeString(e.ID)
-	copy(s.Sum[:], sum)
-	return s
+	return &Saved{Holder: holderOf(attribute, e.ID), Value: r.Value, Account: r.account(), Err: e.Err}
+}
+
+func holderOf(attribute, id string) rules.Holder {
+	h := rules.Holder{Attribute: attribute}
+	sum, _ := base64.RawURLEncoding.DecodeString(id)
+	copy(h.Sum[:], sum)
+	return h
 }
 
 // Get reads an account from the store. It returns nil if there is none.
@@ -127,28 +150,42 @@ func (d *Directory) ToCheck(ctx context.Context, set *rules.Set, attribute strin
 
 // Page lists accounts in no order. The cursor is "" at the start and at the end.
 func (d *Directory) Page(ctx context.Context, attribute, cursor string, limit int) (page []*Saved, next string, err error) {
-	found, next, err := d.collection(attribute).Page(ctx, cursor, limit)
-	for _, e := range found {
-		page = append(page, savedIn(attribute, e))
+	for more := true; more; more = cursor != "" && len(page) < limit {
+		var found []documents.Entry[record]
+		if found, cursor, err = d.collection(attribute).Page(ctx, cursor, limit-len(page)); err != nil {
+			return nil, "", err
+		}
+		for _, e := range found {
+			if s := savedIn(attribute, e); s != nil {
+				page = append(page, s)
+			}
+		}
 	}
-	return page, next, err
+	return page, cursor, nil
 }
 
 // Change saves what change makes of an account, where nil stands for none. change runs again after a
 // lost race. The account is then in force here, and on every instance within 2 s.
 func (d *Directory) Change(ctx context.Context, set *rules.Set, h rules.Holder, change func(old *Saved) (*Saved, error)) (*Saved, error) {
 	var refused error
-	entries, err := d.collection(h.Attribute).Update(ctx, []string{idOf(h)}, func(_ int, old *record) (*record, error) {
-		var next *Saved
-		if next, refused = change(savedIn(h.Attribute, documents.Entry[record]{ID: idOf(h), Value: old})); next == nil || refused != nil {
-			return nil, refused
-		}
-		return next.over(old, set), nil
+	var saved *Saved
+	behind, err := d.edit(ctx, h, func(in documents.Collection[record], at replica.Place) error {
+		entries, err := in.Update(ctx, []string{idOf(h)}, func(_ int, old *record) (*record, error) {
+			var next *Saved
+			if next, refused = change(savedIn(h.Attribute, documents.Entry[record]{ID: idOf(h), Value: old})); refused != nil {
+				return nil, refused
+			} else if next == nil {
+				return d.stamped(old, nil, at), nil
+			}
+			return d.stamped(old, next.over(live(old), set), at), nil
+		})
+		saved = savedIn(h.Attribute, entries[0])
+		return err
 	})
 	if refused != nil {
 		return nil, refused
 	}
-	return savedIn(h.Attribute, entries[0]), d.publish(ctx, news{changed: []tag{tagOf(h)}}, err)
+	return saved, d.publishOne(ctx, h, behind, err)
 }
 
 // Discard deletes an account that cannot be read.
@@ -159,7 +196,18 @@ func (d *Directory) Discard(ctx context.Context, h rules.Holder) error {
 		return err
 	}
 	found[0].Err = nil
-	return d.publish(ctx, news{changed: []tag{tagOf(h)}}, in.Write(ctx, found))
+	if err = in.Write(ctx, found); err == nil && d.options.Replica.Several() { // another region may have a copy that can be read
+		_, err = d.Change(ctx, nil, h, func(*Saved) (*Saved, error) { return nil, nil })
+		return err
+	}
+	return d.publishOne(ctx, h, nil, err)
+}
+
+func (d *Directory) publishOne(ctx context.Context, h rules.Holder, behind, failure error) error {
+	if behind != nil {
+		failure = fmt.Errorf("%w: %w", ErrUnannounced, behind)
+	}
+	return d.publish(ctx, news{changed: []tag{tagOf(h)}}, failure)
 }
 
 // Import saves distinct accounts of one attribute, and can be repeated. It returns how many at the start
@@ -172,7 +220,10 @@ func (d *Directory) Import(ctx context.Context, set *rules.Set, list []Saved) (s
 		}
 		in := d.collection(step[0].Attribute)
 		in.Bulk = true
-		entries, err := in.Update(ctx, ids, func(i int, old *record) (*record, error) { return step[i].over(old, set), nil })
+		at := d.options.Replica.Gather(ctx, in.Collection, ids)
+		entries, err := in.Update(ctx, ids, func(i int, old *record) (*record, error) {
+			return d.stamped(old, step[i].over(live(old), set), at), nil
+		})
 		if failed := slices.IndexFunc(entries, func(e documents.Entry[record]) bool { return e.Err != nil }); failed >= 0 {
 			return saved + failed, d.publish(ctx, n, err)
 		}
@@ -181,6 +232,7 @@ func (d *Directory) Import(ctx context.Context, set *rules.Set, list []Saved) (s
 		if err := d.publish(ctx, n, nil); err != nil {
 			return saved, err
 		}
+		d.spread(ctx, in.Collection, ids, n.imported)
 	}
 	return saved, nil
 }

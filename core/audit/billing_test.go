@@ -10,7 +10,7 @@ import (
 )
 
 func TestChangesToAccountsPushNoOtherEntryOut(t *testing.T) {
-	trail := New(documents.Client{Store: memory.NewDocuments(""), Timeout: time.Minute}, slog.New(slog.DiscardHandler))
+	trail := New(documents.Client{Store: memory.NewDocuments(""), Timeout: time.Minute}, nil, slog.New(slog.DiscardHandler))
 	trail.Record(Entry{Action: Save})
 	for range 12 {
 		for range 1000 {

@@ -37,9 +37,10 @@ func read(ctx context.Context, doc *documents.Document[page]) (page, error) {
 	return *doc.Value, nil
 }
 
-// save appends the pending entries. One whose reply was lost is appended again, and listed once.
-func (t *ring) save(ctx context.Context) error {
-	pending := t.pending()
+func (t *ring) save(ctx context.Context) error { return t.append(ctx, t.pending(), t.saved) }
+
+// append tells stored of the last entry of each write. One whose reply was lost is appended again, and listed once.
+func (t *ring) append(ctx context.Context, pending []Entry, stored func(Entry)) error {
 	for len(pending) > 0 {
 		next, err := read(ctx, t.open)
 		if err == nil && len(next.Entries) >= pageSize {
@@ -53,7 +54,7 @@ func (t *ring) save(ctx context.Context) error {
 		}
 		switch {
 		case err == nil:
-			t.saved(pending[fit-1].ID)
+			stored(pending[fit-1])
 			pending = pending[fit:]
 		case errors.Is(err, store.ErrConflict) && ctx.Err() == nil:
 			time.Sleep(rand.N(racePause))
@@ -78,17 +79,23 @@ func (t *ring) entries(ctx context.Context) ([]Entry, error) {
 	entries := slices.Clone(t.pending())
 	err := t.inTurn(ctx, func(ctx context.Context) error {
 		open, err := read(ctx, t.open)
-		closed := make([]page, min(max(open.Number, 0), ringSize))
-		failures := make([]error, len(closed))
-		var readers sync.WaitGroup
-		for i := range closed {
-			readers.Go(func() { closed[i], failures[i] = read(ctx, t.closed[i]) })
-		}
-		readers.Wait()
+		closed, unread := t.closedPages(ctx, max(open.Number-ringSize, 0), open.Number)
 		for _, p := range append(closed, open) {
 			entries = append(entries, p.Entries...)
 		}
-		return cmp.Or(append(failures, err)...)
+		return cmp.Or(unread, err)
 	})
 	return entries, err
+}
+
+// closedPages reads those with numbers from first to before end, side by side.
+func (t *ring) closedPages(ctx context.Context, first, end int) ([]page, error) {
+	pages := make([]page, max(end-first, 0))
+	failures := make([]error, len(pages))
+	var readers sync.WaitGroup
+	for i := range pages {
+		readers.Go(func() { pages[i], failures[i] = read(ctx, t.closed[uint(first+i)%ringSize]) })
+	}
+	readers.Wait()
+	return pages, cmp.Or(failures...)
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/weir-limiter/weir/core/documents"
+	"github.com/weir-limiter/weir/core/regions/replica"
 	"github.com/weir-limiter/weir/core/store"
 	"github.com/weir-limiter/weir/core/upkeep"
 )
@@ -40,10 +41,12 @@ const (
 	Signal      Action = "signal"
 	Account     Action = "account"
 	Retire      Action = "retire"
+	// Conflict is an edit that gave way to one from another region, or may have been lost with its own.
+	Conflict Action = "conflict"
 )
 
 // Actions lists them all.
-var Actions = []Action{Save, Rollback, File, Block, Unblock, Override, EndOverride, Reset, Credit, Signal, Account, Retire}
+var Actions = []Action{Save, Rollback, File, Block, Unblock, Override, EndOverride, Reset, Credit, Signal, Account, Retire, Conflict}
 
 // Entry is one change. It holds secrets only as fingerprints.
 type Entry struct {
@@ -51,6 +54,7 @@ type Entry struct {
 	Time    time.Time `json:"time"`
 	Author  string    `json:"author"`            // who signed in, or the rule file
 	Claimed string    `json:"claimed,omitempty"` // whom that caller said it acts for
+	Region  string    `json:"region,omitempty"`  // where it was asked for, if there are several
 	Action  Action    `json:"action"`
 	Rule    string    `json:"rule,omitempty"`
 	Version int       `json:"version,omitempty"` // of the rules, if it made one
@@ -61,17 +65,23 @@ type Entry struct {
 
 // Trail is safe for concurrent use. What a billing system changes all day has a ring of its own, so
 // that it pushes no other entry out, and holds none up.
-type Trail struct{ usual, billing *ring }
+type Trail struct {
+	usual, billing *ring
+	region         string
+	topic          *replica.Topic
+}
 
-// New does no I/O, and nor does the trail until it is used.
-func New(client documents.Client, log *slog.Logger) *Trail {
-	return &Trail{newRing("audit", client, log), newRing("audit-billing", client, log)}
+const usualName, billingName = "audit", "audit-billing"
+
+// New does no I/O, and nor does the trail until it is used. regions is nil with one store.
+func New(client documents.Client, regions *replica.Replica, log *slog.Logger) *Trail {
+	return &Trail{newRing(usualName, client, log), newRing(billingName, client, log), regions.Name(), regions.Share(usualName, copier)}
 }
 
 // Record gives the entry its ID and Time, and logs it. It waits for the store, since a serverless
 // process may never run again, but only while that answers: Task saves the rest later.
 func (t *Trail) Record(e Entry) {
-	if e.Action == Account || e.Action == Credit {
+	if e.Region = t.region; e.Action == Account || e.Action == Credit {
 		t.billing.record(e)
 	} else {
 		t.usual.record(e)
@@ -118,16 +128,23 @@ func newRing(name string, client documents.Client, log *slog.Logger) *ring {
 	return t
 }
 
-func (t *ring) record(e Entry) {
+// add queues the entry, and completes it. It reports whether the store is failing.
+func (t *ring) add(e *Entry) bool {
 	if len(e.What) > maxWhat {
 		e.What = strings.ToValidUTF8(e.What[:maxWhat], "") + "…"
 	}
 	t.mu.Lock()
-	t.last = max(store.Now(), t.last+1)
-	e.ID, e.Time = fmt.Sprintf("%014x%s", t.last, strings.ToLower(rand.Text()[:8])), time.UnixMicro(t.last).UTC()
-	t.unsaved = append(t.unsaved[max(len(t.unsaved)-kept+1, 0):], e)
-	failing := t.failing
-	t.mu.Unlock()
+	defer t.mu.Unlock()
+	if e.Action != Conflict {
+		t.last = max(store.Now(), t.last+1)
+		e.ID, e.Time = fmt.Sprintf("%014x%s", t.last, strings.ToLower(rand.Text()[:8])), time.UnixMicro(t.last).UTC()
+	}
+	t.unsaved = append(t.unsaved[max(len(t.unsaved)-kept+1, 0):], *e)
+	return t.failing
+}
+
+func (t *ring) record(e Entry) {
+	failing := t.add(&e)
 	t.log.Info("audit", e.attributes()...)
 	if !failing {
 		ctx, cancel := context.WithTimeout(context.Background(), max(t.client.Timeout, patience))
@@ -139,7 +156,7 @@ func (t *ring) record(e Entry) {
 func (e *Entry) attributes() []any {
 	var given []any
 	for _, a := range []slog.Attr{
-		slog.String("id", e.ID), slog.String("author", e.Author), slog.String("claimed", e.Claimed), slog.String("action", string(e.Action)),
+		slog.String("id", e.ID), slog.String("author", e.Author), slog.String("claimed", e.Claimed), slog.String("region", e.Region), slog.String("action", string(e.Action)),
 		slog.String("rule", e.Rule), slog.Int("version", e.Version), slog.String("what", e.What), slog.String("note", e.Note), slog.Bool("unsure", e.Unsure),
 	} {
 		if v := a.Value.Any(); v != "" && v != int64(0) && v != false {
@@ -169,12 +186,10 @@ func (t *ring) pending() []Entry {
 }
 
 // saved drops the pending entries up to that one.
-func (t *ring) saved(id string) {
+func (t *ring) saved(last Entry) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for len(t.unsaved) > 0 && t.unsaved[0].ID <= id {
-		t.unsaved = t.unsaved[1:]
-	}
+	t.unsaved = t.unsaved[slices.IndexFunc(t.unsaved, func(e Entry) bool { return e.ID == last.ID })+1:]
 }
 
 func (t *ring) inTurn(ctx context.Context, call func(context.Context) error) error {

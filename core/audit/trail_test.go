@@ -46,7 +46,7 @@ func (u *unreliable) Put(ctx context.Context, name string, doc store.Document, t
 }
 
 func start(t *testing.T, shared store.Documents, log slog.Handler) *audit.Trail {
-	trail := audit.New(documents.Client{Store: shared, Timeout: time.Second}, slog.New(log))
+	trail := audit.New(documents.Client{Store: shared, Timeout: time.Second}, nil, slog.New(log))
 	t.Cleanup(upkeep.Start(trail.Task()).Stop)
 	return trail
 }

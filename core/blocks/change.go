@@ -28,6 +28,7 @@ var (
 // change puts the subject of each entry in force until its time, or with a time of 0 ends it.
 type change struct {
 	wanted []entry
+	parted bool // from a region, whose changes may be unknown here
 
 	done    chan struct{}
 	changed int
@@ -56,8 +57,17 @@ func blocking(networks []netip.Prefix, until int64) *change {
 	return c
 }
 
-// carryOut lets whoever gets the turn write all the changes that wait for it.
+// carryOut makes the change in sight of the other regions' latest, and passes it on to those in reach.
 func (l *List) carryOut(c *change) (int, error) {
+	c.parted = l.topic.Pull(context.Background()) != nil || l.options.Replica.Parted()
+	if l.enqueue(c); c.err == nil {
+		_ = l.topic.Push(context.Background()) // the others get it when they are back
+	}
+	return c.changed, c.err
+}
+
+// enqueue lets whoever gets the turn write all the changes that wait for it.
+func (l *List) enqueue(c *change) {
 	c.done = make(chan struct{})
 	l.mu.Lock()
 	l.changes = append(l.changes, c)
@@ -74,7 +84,6 @@ func (l *List) carryOut(c *change) (int, error) {
 		}
 		<-l.turn
 	}
-	return c.changed, c.err
 }
 
 func (l *List) commit(changes []*change) {
@@ -103,6 +112,7 @@ func (l *List) commit(changes []*change) {
 func (l *List) apply(c *change) (changed int, err error) {
 	v, now := l.view.Load(), store.Now()
 	entries, adds, newest := c.wanted[:0], false, max(now, l.derived.Load().given.newest)
+	repeated := 0
 	for i, e := range c.wanted {
 		old := v.find(e.subject)
 		switch e.at = now; {
@@ -112,6 +122,8 @@ func (l *List) apply(c *change) (changed int, err error) {
 			e.at, adds = newest+int64(len(c.wanted)-i), true
 		case e.until > max(old.until, now):
 			adds = true
+		case c.parted && e.until > now: // it must outweigh an unblock that was made earlier, elsewhere
+			e.until, repeated = old.until, repeated+1
 		default:
 			continue
 		}
@@ -128,7 +140,7 @@ func (l *List) apply(c *change) (changed int, err error) {
 	}
 	l.publish(&view{v.base, indexOf(recent)})
 	l.unsaved = l.unsaved || len(news) > 0
-	return len(news), nil
+	return max(len(news)-repeated, 0), nil
 }
 
 func checkRoom(base, recent table, now int64) error {

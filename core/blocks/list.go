@@ -11,6 +11,7 @@ package blocks
 
 import (
 	"cmp"
+	"context"
 	"iter"
 	"log/slog"
 	"net/netip"
@@ -18,7 +19,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir-limiter/weir/core/audit"
 	"github.com/weir-limiter/weir/core/documents"
+	"github.com/weir-limiter/weir/core/regions/replica"
 	"github.com/weir-limiter/weir/core/rules"
 	"github.com/weir-limiter/weir/core/store"
 )
@@ -30,6 +33,9 @@ type Options struct {
 	Log    *slog.Logger
 	// Rules, if set, gives the rules in force, so that no check has to wait while new overrides are compiled.
 	Rules func() *rules.Set
+	// Replica is nil with one store. Otherwise Rules and OnConflict are required.
+	Replica    *replica.Replica
+	OnConflict func(context.Context, []audit.Entry)
 }
 
 // List is one instance's copy of the blocks and overrides. It is safe for concurrent use.
@@ -41,6 +47,7 @@ type List struct {
 	derived  atomic.Pointer[derived]
 
 	freshness documents.Freshness
+	topic     *replica.Topic
 
 	mu      sync.Mutex
 	changes []*change // that wait for the turn
@@ -57,6 +64,7 @@ func New(options Options) *List {
 	l.freshness = documents.Freshness{Refresh: l.Refresh, Down: l.head.Down, Patience: options.Store.Timeout}
 	l.view.Store(&view{indexOf(nil), indexOf(nil)})
 	l.derived.Store(&derived{given: new(given)})
+	l.topic = options.Replica.Share(headName, l.copier)
 	l.loadCopy()
 	return l
 }

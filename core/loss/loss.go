@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/weir-limiter/weir/core/documents"
+	"github.com/weir-limiter/weir/core/regions/replica"
 	"github.com/weir-limiter/weir/core/store"
 	"github.com/weir-limiter/weir/core/upkeep"
 )
@@ -45,10 +46,19 @@ func (m mark) after(seen mark) mark {
 	return m
 }
 
-// Options configure a Watch. All but Copies are required.
+// later merges the marks of two regions: a loss in one is a loss for all.
+func later(ours, theirs *mark) *mark {
+	if theirs.Lost > ours.Lost || theirs.Lost == ours.Lost && theirs.Accepted && !ours.Accepted {
+		return &mark{ours.ID, theirs.Lost, theirs.Accepted}
+	}
+	return ours
+}
+
+// Options configure a Watch. All but Copies and Replica are required.
 type Options struct {
 	Documents documents.Client
 	Copies    documents.Copies
+	Replica   *replica.Replica
 	InUse     func() bool // whether the store has anything to lose
 	Log       *slog.Logger
 }
@@ -56,6 +66,7 @@ type Options struct {
 // Watch is one instance's view of the mark. It is safe for concurrent use.
 type Watch struct {
 	options Options
+	topic   *replica.Topic
 	since   atomic.Int64
 
 	mu   sync.Mutex
@@ -64,7 +75,8 @@ type Watch struct {
 
 // New reads the disk, but not the store.
 func New(o Options) *Watch {
-	return &Watch{options: o, seen: *cmp.Or(documents.LoadCopy[mark](o.Copies, kind, markName), new(mark))}
+	topic := o.Replica.Share(markName, documents.Merging(kind, markName, later))
+	return &Watch{options: o, topic: topic, seen: *cmp.Or(documents.LoadCopy[mark](o.Copies, kind, markName), new(mark))}
 }
 
 // Task calls the store only while it is in use.
@@ -92,7 +104,28 @@ func (w *Watch) Look(ctx context.Context) error {
 }
 
 // Accept ends the loss for the whole fleet, and reports whether there was one.
-func (w *Watch) Accept(ctx context.Context) (bool, error) { return w.update(ctx, true) }
+func (w *Watch) Accept(ctx context.Context) (bool, error) {
+	_ = w.topic.Pull(ctx) // a region that is out of reach may have a later loss, which then stands
+	lost, err := w.update(ctx, true)
+	_ = w.topic.Push(ctx)
+	return lost, err
+}
+
+// Report writes down that another region's store was found empty at that time, in Unix microseconds.
+func (w *Watch) Report(ctx context.Context, at int64) error {
+	for doc := documents.Open[mark](w.options.Documents, kind, markName); w.options.InUse(); {
+		if _, err := doc.Read(ctx); err != nil || doc.Unreadable != nil {
+			return err
+		}
+		stored := cmp.Or(doc.Value, &mark{ID: rand.Text()})
+		if next := later(stored, &mark{Lost: at}); next == stored {
+			break
+		} else if err := doc.Write(ctx, next); !errors.Is(err, store.ErrConflict) {
+			return err
+		}
+	}
+	return nil
+}
 
 func (w *Watch) update(ctx context.Context, accept bool) (lost bool, err error) {
 	if !w.options.InUse() {
@@ -107,7 +140,11 @@ func (w *Watch) update(ctx context.Context, accept bool) (lost bool, err error) 
 			return false, err
 		}
 		stored := *cmp.Or(doc.Value, new(mark))
-		next := stored.after(seen)
+		before := seen
+		if stored.ID != "" && w.options.Replica.Several() { // each region's store may have a mark of its own
+			before.ID = stored.ID
+		}
+		next := stored.after(before)
 		if lost = next.Lost != 0 && !next.Accepted; lost && accept {
 			next.Accepted = true
 		}

@@ -7,13 +7,14 @@ import (
 	"github.com/weir-limiter/weir/core/blocks"
 	"github.com/weir-limiter/weir/core/release"
 	"github.com/weir-limiter/weir/core/rulebook"
-	"github.com/weir-limiter/weir/core/rules"
 	"github.com/weir-limiter/weir/core/store"
 	"github.com/weir-limiter/weir/core/upkeep"
 )
 
 func (n *Node) openBlocks(every time.Duration) {
-	n.Blocks = blocks.New(blocks.Options{Store: n.Documents, Copies: n.Copies, Log: n.options.Log, Rules: func() *rules.Set { return n.Book.Current().Set }})
+	n.Blocks = blocks.New(blocks.Options{
+		Store: n.Documents, Copies: n.Copies, Log: n.options.Log, Rules: n.currentSet, Replica: n.Replica, OnConflict: n.Audit.RecordConflicts,
+	})
 	n.tasks = append(n.tasks, upkeep.Task{Every: every, Run: func(ctx context.Context) { _ = n.Blocks.Refresh(ctx) }}) // it logs
 }
 

@@ -3,6 +3,7 @@
 package node
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"log/slog"
@@ -11,12 +12,14 @@ import (
 
 	"github.com/weir-limiter/weir/core/accounts"
 	"github.com/weir-limiter/weir/core/adaptive"
+	"github.com/weir-limiter/weir/core/audit"
 	"github.com/weir-limiter/weir/core/blocks"
 	"github.com/weir-limiter/weir/core/documents"
 	"github.com/weir-limiter/weir/core/fleet"
 	"github.com/weir-limiter/weir/core/limiter"
 	"github.com/weir-limiter/weir/core/loss"
 	"github.com/weir-limiter/weir/core/regions"
+	"github.com/weir-limiter/weir/core/regions/replica"
 	"github.com/weir-limiter/weir/core/rulebook"
 	"github.com/weir-limiter/weir/core/rules"
 	"github.com/weir-limiter/weir/core/store"
@@ -49,6 +52,7 @@ type Options struct {
 	TicketKeys []string                // sign tickets; without any, a secret is kept in the store
 	Observe    func(*limiter.Decision) // optional; see limiter.Options
 	Log        *slog.Logger
+	AuditLog   *slog.Logger // if it is not Log
 }
 
 // Node is an engine with all that it needs to run.
@@ -64,11 +68,14 @@ type Node struct {
 	Usage     *usage.Keeper
 	Warnings  *warnings.Watch
 	Loss      *loss.Watch
-	Regions   *regions.Watch // nil with one store
+	Audit     *audit.Trail
+	Regions   *regions.Watch   // nil with one store
+	Replica   *replica.Replica // likewise
 	Crossings regions.Crossings
 
 	options  Options
 	secret   *limiter.StoredSecret // nil with TicketKeys
+	secrets  *replica.Topic
 	tasks    []upkeep.Task
 	schedule *upkeep.Schedule
 	bans     *banLog
@@ -98,15 +105,22 @@ func New(o Options) (*Node, error) {
 	if n.traits.Metered {
 		engine.SlotPoll = 200 * time.Millisecond
 	}
+	if n.Regions != nil {
+		n.openReplica()
+	}
+	n.Audit = audit.New(n.Documents, n.Replica, cmp.Or(o.AuditLog, o.Log))
+	n.tasks = append(n.tasks, n.Audit.Task())
 	n.openRecords()
 	if len(o.TicketKeys) == 0 {
-		n.secret = limiter.NewStoredSecret(n.Documents)
+		if n.secret = limiter.NewStoredSecret(n.Documents); n.secrets != nil {
+			n.secret.Gather = n.secrets.Pull
+		}
 		engine.Secrets, n.tasks = n.secret, append(n.tasks, upkeep.Task{Every: time.Second, Run: n.secret.Sync})
 	}
 	if err := n.openRules(); err != nil {
 		return nil, err
 	}
-	n.Pacer = adaptive.New(adaptive.Options{Documents: n.Documents, Rules: n.rules, Instances: n.Instances, OnStep: n.logStep})
+	n.Pacer = adaptive.New(adaptive.Options{Documents: n.LocalDocuments(), Rules: n.rules, Instances: n.Instances, OnStep: n.logStep})
 	engine.Pacer, n.tasks = n.Pacer, append(n.tasks, n.Pacer.Task())
 	engine.Accounts, engine.Reported = n.Accounts, n.Warnings.Report
 	n.Engine = limiter.New(engine)

@@ -14,17 +14,22 @@ import (
 
 func (n *Node) openRecords() {
 	records, ok := n.options.Store.(store.Records)
-	n.Loss = loss.New(loss.Options{Documents: n.Documents, Copies: n.Copies, Log: n.options.Log, InUse: func() bool {
+	n.Loss = loss.New(loss.Options{Documents: n.Documents, Copies: n.Copies, Replica: n.Replica, Log: n.options.Log, InUse: func() bool {
 		set, _ := n.Book.Rules()
 		return ok && needsRecords(set)
 	}})
 	if !ok {
 		return
 	}
-	if n.own != nil {
+	switch {
+	case n.Replica != nil:
+		n.Records = n.Replica.Records()
+	case n.own != nil:
 		n.Records = n.own.Records
-	} else {
+	default:
 		n.Records = &documents.Records{Store: records, Timeout: n.Documents.Timeout}
+	}
+	if n.own == nil || n.Records != n.own.Records { // a link runs its own
 		n.tasks = append(n.tasks, n.Records.Task())
 	}
 	told := false

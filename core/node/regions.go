@@ -55,6 +55,7 @@ func CheckRegions(list []Region, own string) error {
 
 func (n *Node) joinRegions() {
 	o := regions.Options{Own: n.own.Name, Copies: n.own.copies, Log: n.options.Log, OnStop: n.halt}
+	o.Lag = func(id int) time.Duration { return n.Replica.Lag(id) }
 	for _, r := range n.options.Regions {
 		l := n.own
 		if r.Name != l.Name {
@@ -76,6 +77,7 @@ func (n *Node) readRoster(ctx context.Context) {
 		n.connect(ctx, n.links[slices.IndexFunc(n.links, func(l *link) bool { return l.Name == r.Name })])
 		r.Fleet.Count(ctx)
 	})
+	n.Replica.LookFirst(ctx)
 }
 
 func (n *Node) isRetired(l *link) bool {

@@ -20,10 +20,12 @@ func (n *Node) rules(now int64) (set *rules.Set, provisional bool) {
 	return n.Blocks.Over(set, now), source != rulebook.Owner
 }
 
+func (n *Node) currentSet() *rules.Set { return n.Book.Current().Set }
+
 func (n *Node) openRules() (err error) {
 	log, every := n.options.Log, 500*time.Millisecond
 	o := rulebook.Options{
-		File: n.options.RuleFile, Documents: n.Documents, Copies: n.Copies, Compile: n.options.Compile, Merge: n.options.Merge,
+		File: n.options.RuleFile, Documents: n.Documents, Copies: n.Copies, Replica: n.Replica, Compile: n.options.Compile, Merge: n.options.Merge,
 		Prepare: func(set *rules.Set) { n.Blocks.Prepare(set) },
 		OnChange: func(e *rulebook.Edition) {
 			log.Info("rules changed", "version", e.Version, "checksum", e.Checksum, "author", e.Author, "note", e.Note, "rules", e.Set.Count())
@@ -45,7 +47,7 @@ func (n *Node) openRules() (err error) {
 		failing = err != nil
 	}})
 	if n.Book, err = rulebook.New(o, n.options.Rules); err == nil {
-		n.Warnings = warnings.New(func() *rules.Set { return n.Book.Current().Set }, log)
+		n.Warnings = warnings.New(n.currentSet, log)
 		n.tasks = append(n.tasks, n.Warnings.Task())
 		n.openBlocks(every)
 		n.openAccounts(every)

@@ -19,7 +19,7 @@ var (
 
 func (n *Node) openUsage() {
 	n.Usage = usage.New(usage.Options{
-		Engine: n.Engine, Traits: n.traits, Records: n.Records, Unsettled: n.unsettled, Log: n.options.Log,
+		Engine: n.Engine, Traits: n.traits, Records: n.Records, Replica: n.Replica, Unsettled: n.unsettled, Log: n.options.Log,
 		Rules:      func() *rules.Set { set, _ := n.Book.Rules(); return set },
 		MaxWaiting: n.maxDebts(),
 	})

@@ -5,10 +5,12 @@ package rulebook
 
 import (
 	"hash/crc32"
+	"iter"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir-limiter/weir/core/documents"
+	"github.com/weir-limiter/weir/core/regions/replica"
 	"github.com/weir-limiter/weir/core/rules"
 	"github.com/weir-limiter/weir/core/store"
 )
@@ -18,6 +20,7 @@ type Options struct {
 	File      string
 	Documents documents.Client
 	Copies    documents.Copies
+	Replica   *replica.Replica // nil with one store
 	// Spread is how long the other instances need to take up a save. It is for a store that
 	// can lose its data, since they then put it back.
 	Spread  time.Duration
@@ -59,6 +62,7 @@ type Book struct {
 	initial string
 	state   atomic.Pointer[state]
 	fresh   documents.Freshness
+	topic   *replica.Topic
 
 	turn   chan struct{} // held from reading or writing the store until the result is published; it guards the rest
 	stored *documents.Document[history]
@@ -80,6 +84,7 @@ func New(options Options, text []byte) (*Book, error) {
 	}
 	b := &Book{options: options, initial: string(text), turn: make(chan struct{}, 1), stored: documents.Open[history](options.Documents, kind, name)}
 	b.fresh = documents.Freshness{Refresh: b.Refresh, Down: b.stored.Down, Patience: options.Documents.Timeout}
+	b.topic = options.Replica.Share(name, documents.Merging(kind, name, b.newer))
 	if options.File != "" {
 		b.state.Store(&state{b.fromFile(new(history), text, set), Owner})
 		return b, nil
@@ -117,6 +122,22 @@ func (b *Book) File() string { return b.options.File }
 
 // History lists the edition and the versions kept from before it, newest first.
 func (e *Edition) History() []Revision { return e.history.revisions() }
+
+// Sets yields the rules in force, and then compiles each earlier version that is kept.
+func (b *Book) Sets() iter.Seq[*rules.Set] {
+	return func(yield func(*rules.Set) bool) {
+		e := b.Current()
+		if !yield(e.Set) {
+			return
+		}
+		for _, r := range e.History()[1:] {
+			_, text, _ := e.history.at(r.Version)
+			if set, err := b.Compile(text); err == nil && !yield(set) {
+				return
+			}
+		}
+	}
+}
 
 // At returns a version from the edition's history. Version 0 is this instance's initial rules.
 func (b *Book) At(e *Edition, version int) (r Revision, text string, held bool) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/weir-limiter/weir/core/documents"
 	"github.com/weir-limiter/weir/core/store"
 )
 
@@ -59,7 +60,7 @@ func (b *Book) takeUp(ctx context.Context) (err error) {
 	}
 	right := b.reconcile(stored, ours.history)
 	if right != stored {
-		if right, err = b.write(ctx, *right); err != nil {
+		if right, err = write(ctx, b.stored, *right); err != nil {
 			b.stored.Forget() // so that the next read tries again
 			return b.retryIfOutrun(ctx, err)
 		}
@@ -85,9 +86,9 @@ func (b *Book) retryIfOutrun(ctx context.Context, err error) error {
 }
 
 // write stores the history with as much of its past as fits, and returns that.
-func (b *Book) write(ctx context.Context, h history) (*history, error) {
+func write(ctx context.Context, doc *documents.Document[history], h history) (*history, error) {
 	for ; ; h.Past = h.Past[:len(h.Past)/2] {
-		if err := b.stored.Write(ctx, &h); !errors.Is(err, ErrTooLarge) || len(h.Past) == 0 {
+		if err := doc.Write(ctx, &h); !errors.Is(err, ErrTooLarge) || len(h.Past) == 0 {
 			return &h, err
 		}
 	}

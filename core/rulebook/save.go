@@ -17,7 +17,7 @@ const (
 	racePause   = 50 * time.Millisecond
 )
 
-// Why a save can fail, apart from ErrTooLarge and the errors of Compile and Rewrite.
+// Why a save can fail, apart from ErrTooLarge, ErrApart and the errors of Compile and Rewrite.
 var (
 	ErrLocked = errors.New("the rules cannot be edited here")
 	ErrStore  = errors.New("the store did not answer")
@@ -40,17 +40,21 @@ func (b *Book) Save(ctx context.Context, edit Edit) (*Edition, error) {
 	ctx, cancel := context.WithTimeout(ctx, saveTimeout)
 	defer cancel()
 	for {
+		leader, err := b.reachLeader(ctx)
+		if err != nil {
+			return nil, err
+		}
 		if err := errors.Join(ctx.Err(), b.Refresh(ctx)); err != nil {
 			return nil, fmt.Errorf("%w, so nothing was saved: %w", ErrStore, err)
 		}
-		if saved, err := b.saveOver(ctx, b.Current(), edit); !errors.Is(err, store.ErrConflict) {
+		if saved, err := b.saveOver(ctx, leader, b.Current(), edit); !errors.Is(err, store.ErrConflict) {
 			return saved, err
 		}
 		time.Sleep(rand.N(racePause))
 	}
 }
 
-func (b *Book) saveOver(ctx context.Context, base *Edition, edit Edit) (*Edition, error) {
+func (b *Book) saveOver(ctx context.Context, leader *lead, base *Edition, edit Edit) (*Edition, error) {
 	if errors.Is(base.Problem, documents.ErrUnreadable) {
 		return nil, fmt.Errorf("%w: %w", ErrLocked, base.Problem)
 	}
@@ -64,22 +68,31 @@ func (b *Book) saveOver(ctx context.Context, base *Edition, edit Edit) (*Edition
 	}
 	next := base.history.followedBy(text, Revision{Saved: now(), Author: edit.Author, Note: edit.Note, Rule: edit.Rule})
 	var saved *Edition
-	err = b.inTurn(ctx, func(ctx context.Context) error {
-		if b.Current().Tag != base.Tag {
-			return store.ErrConflict
-		}
-		kept, err := b.write(ctx, *next)
-		if err == nil {
-			saved = editionOf(kept, set)
-			b.publish(saved)
-		}
-		return err
-	})
+	if leader != nil {
+		saved, err = b.saveAt(ctx, leader, base, editionOf(next, set))
+	} else {
+		saved, err = b.saveHere(ctx, base, editionOf(next, set))
+	}
 	if err == nil {
 		time.Sleep(b.options.Spread)
 	} else if !errors.Is(err, store.ErrConflict) && !errors.Is(err, ErrTooLarge) {
 		err = fmt.Errorf("%w, so the edit may or may not have been saved; see the history: %w", ErrStore, err)
 	}
+	return saved, err
+}
+
+func (b *Book) saveHere(ctx context.Context, base, next *Edition) (saved *Edition, err error) {
+	err = b.inTurn(ctx, func(ctx context.Context) error {
+		if b.Current().Tag != base.Tag {
+			return store.ErrConflict
+		}
+		kept, err := write(ctx, b.stored, *next.history)
+		if err == nil {
+			saved = editionOf(kept, next.Set)
+			b.publish(saved)
+		}
+		return err
+	})
 	return saved, err
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir-limiter/weir/core/documents"
+	"github.com/weir-limiter/weir/core/regions/replica"
 	"github.com/weir-limiter/weir/core/rulebook"
 	"github.com/weir-limiter/weir/core/store"
 	"github.com/weir-limiter/weir/core/upkeep"
@@ -28,7 +29,8 @@ type Source struct {
 // Options configure an Aggregator.
 type Options struct {
 	Source
-	Documents documents.Client
+	Documents documents.Client // of this instance's region
+	Replica   *replica.Replica // nil with one store
 	// OnRefusals is given each refusal once: in the Count of a listed one, or in a count by rule. It must not block.
 	OnRefusals func(listed []Refusal, unlisted map[string]int64)
 	// OnTrouble is told when reports stop reaching the store.
@@ -59,8 +61,8 @@ type Aggregator struct {
 	latency      [2]Distribution
 	latencySince time.Time // when latency[1] was read; latency[0] is a minute older
 
-	writer writer
-	reader reader
+	writer  writer
+	readers sync.Map // of *reader, by region
 }
 
 // NewAggregator returns an Aggregator. Run its Tasks.
@@ -69,8 +71,7 @@ func NewAggregator(o Options) *Aggregator {
 	if o.RequestUnits != nil {
 		a.every, a.heartbeat = 5*time.Second, time.Minute
 	}
-	a.instance = Instance{ID: strings.ToLower(rand.Text()[:10]), Host: o.Host, Version: o.Version, Started: wallClock()}
-	a.reader.history = open[history](o.Documents, historyName)
+	a.instance = Instance{ID: strings.ToLower(rand.Text()[:10]), Host: o.Host, Region: o.Replica.Name(), Version: o.Version, Started: wallClock()}
 	return a
 }
 
@@ -96,7 +97,7 @@ func (a *Aggregator) collect(last bool) {
 	counts, keys := a.Recorder.collect(set), a.Recorder.sampler.collect()
 	listed, unlisted := a.Recorder.refusals.collect(now, last)
 	for i := range listed {
-		listed[i].Instance = a.instance.ID
+		listed[i].Instance, listed[i].Region = a.instance.ID, a.instance.Region
 	}
 	a.OnRefusals(listed, unlisted)
 

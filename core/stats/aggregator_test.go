@@ -109,8 +109,8 @@ func shakeAFleet(t *testing.T, random *rand.Rand) {
 	tick(nodes...)
 	tick(nodes...)
 	v := viewer.View(ctx)
-	if v.All.Totals.Allowed != sent || v.Rules[1].Totals.Allowed != sent || content(viewer.reader.history) == nil {
-		t.Errorf("%d were sent, the totals are %+v, and the history is %v", sent, totalsByRule(v), content(viewer.reader.history))
+	if v.All.Totals.Allowed != sent || v.Rules[1].Totals.Allowed != sent || content(viewer.readerOf("").history) == nil {
+		t.Errorf("%d were sent, the totals are %+v, and the history is %v", sent, totalsByRule(v), content(viewer.readerOf("").history))
 	}
 }
 

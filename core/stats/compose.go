@@ -12,12 +12,22 @@ import (
 const rulesAlwaysShown = 100 // later ones only if they have something to show
 
 // View returns the fleet's statistics.
-func (a *Aggregator) View(ctx context.Context) View {
-	f, set, now := a.snapshot(ctx), a.Rules().Set, wallClock()
+func (a *Aggregator) View(ctx context.Context) View { return a.view(ctx, "") }
+
+// RegionView is View for one region, or for all if the name is "". Its error wraps ErrNoRegion.
+func (a *Aggregator) RegionView(ctx context.Context, region string) (View, error) {
+	if err := a.checkRegion(region); err != nil {
+		return View{}, err
+	}
+	return a.view(ctx, region), nil
+}
+
+func (a *Aggregator) view(ctx context.Context, region string) View {
+	f, set, now := a.snapshot(ctx, region), a.Rules().Set, wallClock()
 	// The live curves end with the last step that every instance has had time to report.
 	reported := now.Add(-a.every - 2*collectEvery - time.Duration(liveGrid.step)*time.Second)
 	v := View{
-		At: now, Partial: f.partial, Store: a.Store,
+		At: now, Partial: f.partial, Store: a.Store, Region: region, Regions: a.regions(),
 		Live: liveGrid.axis(reported), History: historyGrid.axis(now), KeysSince: keysGrid.axis(now).Start,
 		All: noTraffic(), Rules: make([]RuleTraffic, len(set.Rules)), Instances: []Instance{},
 	}

@@ -33,23 +33,26 @@ type snapshot struct {
 	partial string
 }
 
-// snapshot reads the store, unless it has just done so. If it cannot, the result covers this instance alone.
-func (a *Aggregator) snapshot(ctx context.Context) snapshot {
-	status := a.Status()
-	if status.Outage != nil {
-		return a.ownSnapshot(status, status.Outage)
+func (a *Aggregator) readerOf(region string) *reader {
+	r, _ := a.readers.LoadOrStore(region, new(reader))
+	return r.(*reader)
+}
+
+// read reads a region's store, unless it has just done so or knows of an outage.
+func (a *Aggregator) read(ctx context.Context, region string, client documents.Client, outage error) (f snapshot, _ error) {
+	if outage != nil {
+		return f, outage
 	}
-	r := &a.reader
+	r := a.readerOf(region)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if wallClock().Sub(r.read).Abs() >= max(a.every/2, time.Duration(len(r.reports))*timePerReport) {
-		r.err = r.refresh(ctx, a.Documents)
+		r.err = r.refresh(ctx, client)
 		r.read = wallClock()
 	}
 	if r.err != nil {
-		return a.ownSnapshot(status, r.err)
+		return f, r.err
 	}
-	var f snapshot
 	archived := content(r.history)
 	if archived != nil {
 		f.day = append(f.day, archived.Day)
@@ -64,7 +67,7 @@ func (a *Aggregator) snapshot(ctx context.Context) snapshot {
 			}
 		}
 	}
-	return f
+	return f, nil
 }
 
 // refresh reads the history last, so that it holds any part that has left a report.
@@ -89,11 +92,14 @@ func (r *reader) refresh(ctx context.Context, client documents.Client) error {
 			break
 		}
 	}
+	if r.history == nil {
+		r.history = open[history](client, historyName)
+	}
 	_, err := r.history.Read(ctx)
 	return err
 }
 
-func (a *Aggregator) ownSnapshot(status Status, cause error) snapshot {
+func (a *Aggregator) ownSnapshot(status Status) snapshot {
 	now := wallClock()
 	var own delta
 	a.mu.Lock()
@@ -101,8 +107,5 @@ func (a *Aggregator) ownSnapshot(status Status, cause error) snapshot {
 	a.mu.Unlock()
 	s := &report{activity: own.activity}
 	a.describe(s, status, now, a.heartbeat)
-	return snapshot{
-		reports: []*report{s}, day: []timeline[sums]{own.day},
-		partial: "The store cannot be read, so this is one instance's own view: " + cause.Error(),
-	}
+	return snapshot{reports: []*report{s}, day: []timeline[sums]{own.day}}
 }

@@ -60,16 +60,22 @@ func latestRefusals(all []Refusal, now time.Time) (kept []Refusal) {
 }
 
 // Refusals returns the fleet's latest refusals that meet every filter. A filter names rule,
-// trace_id, request_id, ip or an attribute of a key, in lower case; any other is an error.
+// trace_id, request_id, ip, an attribute of a key or else region, in lower case; any other is an error.
 func (a *Aggregator) Refusals(ctx context.Context, filters []rules.Attribute) (Refusals, error) {
-	f, set, now := a.snapshot(ctx), a.Rules().Set, wallClock()
+	f, set, now := a.snapshot(ctx, ""), a.Rules().Set, wallClock()
 	list := []Refusal{}
 	for _, s := range f.reports {
 		list = append(list, latestRefusals(s.Refusals, now)...)
 	}
 	known := filterNames(set, list)
 	for _, filter := range filters {
-		if !known[filter.Name] {
+		if filter.Name == "region" && !known[filter.Name] && a.Replica != nil {
+			if err := a.checkRegion(filter.Value); err != nil {
+				return Refusals{}, err
+			}
+			list = slices.DeleteFunc(list, func(r Refusal) bool { return filter.Value != "" && r.Region != filter.Value })
+			continue
+		} else if !known[filter.Name] {
 			return Refusals{}, fmt.Errorf("no rule's key has the attribute %.40q; filter by %s",
 				filter.Name, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
 		}

@@ -68,7 +68,7 @@ func (a *Aggregator) archive(ctx context.Context, number int, p historyPart, now
 // Claim reports whether this instance is the first of the fleet to claim the named
 // event after since. Of several that try together, one wins.
 func (a *Aggregator) Claim(ctx context.Context, event string, since time.Time) (won bool, err error) {
-	doc, err := read[time.Time](ctx, a.Documents, "claim-"+event)
+	doc, err := read[time.Time](ctx, a.claims(), "claim-"+event)
 	if last := content(doc); err != nil || last != nil && last.After(since) {
 		return false, err
 	}

@@ -9,6 +9,9 @@ type View struct {
 	// this instance knows, and the text says why.
 	Partial string `json:"partial,omitempty"`
 	Store   string `json:"store"` // its kind: memory, redis, cosmos…
+	// With several regions: their names, and the one that the view is limited to.
+	Regions []string `json:"regions,omitempty"`
+	Region  string   `json:"region,omitempty"`
 
 	Live    Axis `json:"live"`    // the last two minutes, up to where instances have reported
 	History Axis `json:"history"` // the last day; its last step is still filling
@@ -88,6 +91,7 @@ type KeyPart struct {
 type Instance struct {
 	ID          string    `json:"id"`
 	Host        string    `json:"host"`
+	Region      string    `json:"region,omitempty"`
 	Version     string    `json:"version"`
 	RuleVersion int64     `json:"rule_version"`
 	Started     time.Time `json:"started"`
@@ -130,4 +134,5 @@ type Refusal struct {
 	TraceID     string    `json:"trace_id,omitempty"`
 	RequestID   string    `json:"request_id,omitempty"`
 	Instance    string    `json:"instance"`
+	Region      string    `json:"region,omitempty"`
 }

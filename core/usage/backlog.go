@@ -224,10 +224,11 @@ func (k *Keeper) file(ctx context.Context) error {
 func (j *job) appendSettled(jobs []*job, read limiter.Visit) []*job {
 	billing := read.Billing
 	for i := 0; billing != nil && i < len(billing.Windows); i++ {
-		if w := &billing.Windows[i]; w.Settled(read.Now) && w.Kept > read.Now {
-			settled, owner := &job{Waiting: j.Waiting, sight: sightOf(read, w.End)}, *j.Owner
+		w := &billing.Windows[i]
+		if s := sightOf(read, w.End); s.live[0].Born == w.Born && s.settled() && w.Kept > read.Now {
+			settled, owner := &job{Waiting: j.Waiting, sight: s}, *j.Owner
 			settled.End, settled.Until, settled.Owner, owner.From = w.End, w.Kept, &owner, j.windows.Start(w.End)
-			if w.Noted > 0 {
+			if s.has(func(w meter.Window) bool { return w.Noted > 0 }) {
 				settled.Owner = nil
 			}
 			jobs = append(jobs, settled)
@@ -254,7 +255,7 @@ func (k *Keeper) Evicted(rule string, key store.Key, billing *meter.Billing) {
 		if w.Kept == 0 { // it has credit, but keeps no usage
 			continue
 		} else if e.count.Add(1); len(e.jobs) < k.MaxWaiting {
-			e.jobs = append(e.jobs, &job{Waiting: Waiting{window: window{rule, w.End}, Counter: key, Until: w.Kept}, sight: sight{live: &w, now: store.Now()}, evicted: true})
+			e.jobs = append(e.jobs, &job{Waiting: Waiting{window: window{rule, w.End}, Counter: key, Until: w.Kept}, sight: sight{live: []meter.Window{w}, now: store.Now()}, evicted: true})
 		} else {
 			k.trouble(context.Background(), "usage lost", errors.New("too many counters are evicted: raise --max-keys"))
 		}

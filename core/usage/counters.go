@@ -44,7 +44,7 @@ func (k *Keeper) read(ctx context.Context, counters []store.Key) ([]limiter.Visi
 
 // sight is what a counter showed of one window.
 type sight struct {
-	live    *meter.Window // nil if it does not hold that window
+	live    []meter.Window // one part for each region that has charged it, or none if it does not hold that window
 	balance int64
 	now     int64 // by the store's clock
 }
@@ -53,9 +53,13 @@ func sightOf(read limiter.Visit, end int64) sight {
 	s := sight{now: read.Now}
 	if b := read.Billing; b != nil {
 		s.balance = b.Balance(read.Now) - b.Overdrawn
-		if i := slices.IndexFunc(b.Windows, func(w meter.Window) bool { return w.End == end }); i >= 0 {
-			s.live = &b.Windows[i]
-		}
+		s.live = slices.DeleteFunc(slices.Clone(b.Windows), func(w meter.Window) bool { return w.End != end })
 	}
 	return s
+}
+
+func (s sight) has(is func(meter.Window) bool) bool { return slices.ContainsFunc(s.live, is) }
+
+func (s sight) settled() bool {
+	return len(s.live) > 0 && !s.has(func(w meter.Window) bool { return !w.Settled(s.now) })
 }

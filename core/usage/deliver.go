@@ -141,11 +141,12 @@ func (k *Keeper) carry(ctx context.Context, entries []documents.Entry[notice]) (
 	}
 	k.rewrite(ctx, entries)
 	entries = slices.DeleteFunc(entries, func(e documents.Entry[notice]) bool { return e.Err != nil })
+	others := k.agree(ctx, entries, true)
 
 	results := make([][]result, len(c.receivers))
 	var sending sync.WaitGroup
 	for i, r := range c.receivers {
-		sending.Go(func() { results[i] = k.send(ctx, r, entries) })
+		sending.Go(func() { results[i] = k.send(ctx, r, entries, others) })
 	}
 	sending.Wait()
 
@@ -161,8 +162,13 @@ func (k *Keeper) carry(ctx context.Context, entries []documents.Entry[notice]) (
 				n.Due = now + min(max((now-n.Threshold.Time.UnixMicro())/4, firstRest), time.Hour.Microseconds())
 			}
 		}
+	}
+	ours := slices.DeleteFunc(slices.Clone(entries), func(e documents.Entry[notice]) bool { return others[e.ID] })
+	k.agree(context.WithoutCancel(ctx), ours, false)
+	for i := range entries {
+		n := entries[i].Value
 		if done := c.delivered(n); done || n.expired(now) {
-			if entries[i].Value, removed = nil, removed+1; !done {
+			if entries[i].Value, removed = nil, removed+1; !done && (len(c.receivers) > 0 || len(n.Sent) == 0) {
 				k.Log.Error("usage threshold not delivered", "rule", n.Threshold.Row.Rule, "id", n.Threshold.ID, "cause", "no webhook took it in 7 days")
 			}
 		}
@@ -185,13 +191,13 @@ const (
 	refused
 )
 
-// send gives one receiver the notices in order, until it is down or the time is up.
-func (k *Keeper) send(ctx context.Context, r *receiver, entries []documents.Entry[notice]) []result {
+// send gives one receiver the notices in order, until it is down or the time is up. It leaves out the others'.
+func (k *Keeper) send(ctx context.Context, r *receiver, entries []documents.Entry[notice], others map[string]bool) []result {
 	results, stop := make([]result, len(entries)), store.Now()+sendingTime.Microseconds()
 	for i, e := range entries {
 		if now := store.Now(); now < r.restUntil || now > stop || ctx.Err() != nil {
 			break
-		} else if slices.Contains(e.Value.Sent, r.ID) {
+		} else if slices.Contains(e.Value.Sent, r.ID) || others[e.ID] {
 			continue
 		}
 		down, err := r.Send(ctx, e.Value.Threshold)

@@ -96,8 +96,12 @@ func (k *Keeper) charged(c *limiter.Billed) *batch {
 		return nil
 	}
 	w, end := o.Window, o.Window.End
-	need := 1 + reached(terms.Notify, amountOf(w).share(o.Credit, c.Now < end))
-	if w.Kept == 0 || w.Noted >= need {
+	if w.Kept == 0 {
+		return nil
+	}
+	share := amountOf(w).share(o.Credit, c.Now < end)
+	need := 1 + reached(terms.Notify, share)
+	if k.watch(c, share); w.Noted >= need {
 		return nil
 	}
 	if !k.Records.Down() {
@@ -133,7 +137,7 @@ func (k *Keeper) enqueue(c *limiter.Billed, need int64) (_ *batch, queued bool) 
 	if c.Decision != nil { // a report may find no record, and must not keep a check from writing it
 		in.claims[at] = &claim{need, in.next}
 	}
-	in.next.jobs = append(in.next.jobs, &job{Waiting: k.waitingFor(c, w.End), sight: sight{new(w), c.Outcome.Credit, c.Now}, awaited: true})
+	in.next.jobs = append(in.next.jobs, &job{Waiting: k.waitingFor(c, w.End), sight: sight{[]meter.Window{w}, c.Outcome.Credit, c.Now}, awaited: true})
 	return in.next, true
 }
 
@@ -190,7 +194,7 @@ func latest(all []*job) (jobs []*job) {
 		if had.Owner == nil {
 			had.Waiting = j.Waiting
 		}
-		if j.live.Used > had.live.Used {
+		if j.live[0].Used > had.live[0].Used {
 			had.sight = j.sight
 		}
 	}

@@ -46,7 +46,13 @@ type job struct {
 	indexed bool
 }
 
-func (j *job) settled() bool { return j.live != nil && j.live.Settled(j.now) }
+// recordsOf returns the ids of the records of one window's jobs, and how long they are wanted.
+func recordsOf(jobs []*job) (ids []string, until int64) {
+	for _, j := range jobs {
+		ids, until = append(ids, idOf(j.Counter)), max(until, j.Until)
+	}
+	return ids, until
+}
 
 func countersOf(jobs []*job) []store.Key {
 	keys := make([]store.Key, len(jobs))
@@ -84,13 +90,18 @@ func (k *Keeper) review(ctx context.Context, jobs []*job) error {
 
 // acknowledge tells the counters what has been written.
 func (k *Keeper) acknowledge(ctx context.Context, jobs []*job) error {
+	if err := k.spreadSettled(ctx, jobs); err != nil {
+		return err
+	}
 	var visits []limiter.Visit
 	for _, j := range jobs {
 		switch {
-		case j.err != nil || j.live == nil:
+		case j.err != nil:
 		case j.settled():
-			visits = append(visits, limiter.Visit{Key: j.Counter, Op: meter.Filed, End: j.End, Extra: j.live.Changed})
-		case j.noted > j.live.Noted:
+			for _, part := range j.live {
+				visits = append(visits, limiter.Visit{Key: j.Counter, Op: meter.Filed, End: j.End, Extra: part.Changed})
+			}
+		case j.has(func(w meter.Window) bool { return w.Noted < j.noted }):
 			visits = append(visits, limiter.Visit{Key: j.Counter, Op: meter.Note, End: j.End, Extra: j.noted})
 		}
 	}
@@ -124,10 +135,7 @@ func (k *Keeper) write(ctx context.Context, jobs []*job) {
 }
 
 func (k *Keeper) writeRecords(ctx context.Context, w window, jobs []*job) {
-	ids, until := make([]string, len(jobs)), int64(0)
-	for i, j := range jobs {
-		ids[i], until = idOf(j.Counter), max(until, j.Until)
-	}
+	ids, until := recordsOf(jobs)
 	records := k.records(w, until)
 	records.Bulk = !jobs[0].awaited
 	entries, _ := records.Update(ctx, ids, func(i int, r *record) (*record, error) { // each has its error
@@ -139,7 +147,7 @@ func (k *Keeper) writeRecords(ctx context.Context, w window, jobs []*job) {
 			return nil, nil
 		}
 		if r.Owner = cmp.Or(r.Owner, j.Owner); copied {
-			r.Parts = with(r.Parts, j.live)
+			r.Parts = with(r.Parts, k.partsIn(j.sight))
 		}
 		return r, nil
 	})
@@ -166,7 +174,7 @@ func (k *Keeper) writeRecords(ctx context.Context, w window, jobs []*job) {
 
 // cross returns the thresholds that the window has reached, and its record has not told of.
 func (k *Keeper) cross(j *job, r *record, notify []int64) (notices []documents.Entry[notice]) {
-	total := sum(with(r.Parts, j.live), j.End)
+	total := sum(with(r.Parts, k.partsIn(j.sight)), j.End)
 	share := total.share(j.balance, j.now < j.End)
 	j.noted = 1 + max(r.Told, reached(notify, share))
 	for _, p := range notify {
@@ -194,10 +202,7 @@ func (k *Keeper) tell(ctx context.Context, records documents.Collection[record],
 		}
 	}
 	if err == nil {
-		ids := make([]string, len(jobs))
-		for i, j := range jobs {
-			ids[i] = idOf(j.Counter)
-		}
+		ids, _ := recordsOf(jobs)
 		_, err = records.Update(ctx, ids, func(i int, r *record) (*record, error) {
 			if r != nil {
 				r.Told = max(r.Told, jobs[i].noted-1)

@@ -51,6 +51,7 @@ type position struct {
 	At     int64  `json:"a,omitempty"` // so that "now" stays the same moment
 	End    int64  `json:"e"`           // no later window is left
 	Within string `json:"c,omitempty"` // the store's cursor in that window
+	Home   string `json:"h,omitempty"` // the region whose store has caught up with the others
 }
 
 // Listing goes through the rows of a query: window by window, the latest first, and in no order within one.
@@ -142,6 +143,9 @@ func (l *Listing) catalogue(ctx context.Context) (all []period, err error) {
 		return nil, err
 	}
 	unwritten := k.index(ctx)
+	if l.Home, err = k.Replica.CatchUp(ctx, l.Home); err != nil {
+		return nil, err
+	}
 	for page, err := range pages(ctx, k, k.catalogue(l.rule, 0)) {
 		for _, e := range page {
 			if err = cmp.Or(err, e.Err); e.Value != nil {
@@ -301,7 +305,7 @@ func (l *Listing) step(ctx context.Context, size int) (rows []Row, next string, 
 	}
 	for i := 0; i < len(entries) && err == nil; i++ {
 		s, latest := sightOf(reads[i], w.End), cmp.Or(copies[i].Value, entries[i].Value)
-		parts := with(latest.Parts, s.live)
+		parts := with(latest.Parts, k.partsIn(s))
 		total := sum(parts, w.End)
 		if size, known := sizes[counters[i]]; known {
 			total.Size = size

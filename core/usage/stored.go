@@ -17,6 +17,15 @@ import (
 // The JSON of this file's types is a stored format. Times are Unix microseconds.
 const format = 1
 
+// The names of the collections.
+const (
+	recordsPrefix   = "usage/"
+	cataloguePrefix = "usage-windows/"
+	claimsPrefix    = "usage-claims/"
+	choresName      = "usage-sweeps"
+	outboxName      = "usage-thresholds"
+)
+
 // window names the collection of one rule's counters that end together.
 type window struct {
 	Rule string `json:"rule"`
@@ -47,10 +56,12 @@ type amount struct {
 	Over    int64 `json:"over,omitempty"`
 	InUse   int64 `json:"in_use"`
 	Size    int64 `json:"size"`
+	// Regional says that it was counted beside other regions' parts, and knew of them.
+	Regional bool `json:"regional,omitempty"`
 }
 
 func amountOf(w *meter.Window) amount {
-	return amount{w.Born, w.Changed, w.Used, w.Credit, w.Over, w.InUse, w.Size}
+	return amount{Born: w.Born, Changed: w.Changed, Used: w.Used, Credit: w.Credit, Over: w.Over, InUse: w.InUse, Size: w.Size}
 }
 
 // period is an entry of a rule's catalogue: some counters of that family have this window.
@@ -111,19 +122,19 @@ func pages[T any](ctx context.Context, k *Keeper, c documents.Collection[T]) ite
 }
 
 func (k *Keeper) records(w window, until int64) documents.Collection[record] {
-	c := collection[record](k, "usage/"+w.id(), until)
+	c := collection[record](k, recordsPrefix+w.id(), until)
 	c.FromChecks = true
 	return c
 }
 
 func (k *Keeper) catalogue(rule string, until int64) documents.Collection[period] {
-	return collection[period](k, "usage-windows/"+rule, until)
+	return collection[period](k, cataloguePrefix+rule, until)
 }
 
-func (k *Keeper) chores() documents.Collection[chore] { return collection[chore](k, "usage-sweeps", 0) }
+func (k *Keeper) chores() documents.Collection[chore] { return collection[chore](k, choresName, 0) }
 
 func (k *Keeper) outbox() documents.Collection[notice] {
-	c := collection[notice](k, "usage-thresholds", store.Now()+2*giveUp)
+	c := collection[notice](k, outboxName, store.Now()+2*giveUp)
 	c.FromChecks = true
 	return c
 }
@@ -142,33 +153,41 @@ func keyOf(id string) (key store.Key, err error) {
 	return key, err
 }
 
-// with returns the parts with the counter's own, if it has one. Of two copies of a part, the later counts.
-func with(parts []amount, w *meter.Window) []amount {
-	if w == nil {
-		return parts
-	}
-	live := amountOf(w)
-	i, found := slices.BinarySearchFunc(parts, w.Born, func(a amount, born int64) int { return cmp.Compare(a.Born, born) })
-	switch parts = slices.Clone(parts); {
-	case !found:
-		return slices.Insert(parts, i, live)
-	case parts[i].Changed <= live.Changed:
-		parts[i] = live
+// partsIn returns a copy of each part that the counter showed.
+func (k *Keeper) partsIn(s sight) (parts []amount) {
+	for i := range s.live {
+		part := amountOf(&s.live[i])
+		part.Regional = k.Replica.Several()
+		parts = append(parts, part)
 	}
 	return parts
 }
 
-// sum adds the parts up. Its Size is that of the last part that began while the window was open.
+// with returns the parts with some more. Of two copies of a part, the later counts.
+func with(parts, more []amount) []amount {
+	parts = slices.Clone(parts)
+	for _, part := range more {
+		i, found := slices.BinarySearchFunc(parts, part.Born, func(a amount, born int64) int { return cmp.Compare(a.Born, born) })
+		if !found {
+			parts = slices.Insert(parts, i, part)
+		} else if parts[i].Changed <= part.Changed {
+			parts[i] = part
+		}
+	}
+	return parts
+}
+
+// sum adds the parts up. Its Size is the latest of the parts that began while the window was open.
 func sum(parts []amount, end int64) (total amount) {
 	for i, p := range parts {
-		if total.Used, total.Credit = total.Used+p.Used, total.Credit+p.Credit; i == 0 || p.Born < end {
-			total.Size = p.Size
+		if total.Used, total.Credit = total.Used+p.Used, total.Credit+p.Credit; i == 0 || p.Born < end && (!p.Regional || p.Changed >= total.Changed) {
+			total.Size, total.Changed = p.Size, p.Changed
 		}
 		// A later part was counted as if the limit were whole, and had no overage for a refund to take.
 		over, refunded := p.Over, max(p.Credit-p.Used, 0)
 		if i > 0 && p.Born >= end {
 			over = meter.Excess(p.InUse, total.InUse, total.Size)
-		} else if i > 0 {
+		} else if i > 0 && !p.Regional {
 			over = max(over, meter.Excess(p.InUse, total.InUse, total.Size))
 		}
 		total.Over, total.InUse = max(total.Over+over-refunded, 0), max(total.InUse+p.InUse-refunded, 0)

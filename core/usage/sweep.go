@@ -116,7 +116,7 @@ func (k *Keeper) sweepPage(ctx context.Context, c *chore) error {
 	if err = cmp.Or(err, k.review(ctx, jobs)); err != nil {
 		return err
 	}
-	c.Again = c.Again || slices.ContainsFunc(jobs, func(j *job) bool { return j.live != nil && !j.settled() })
+	c.Again = c.Again || slices.ContainsFunc(jobs, func(j *job) bool { return len(j.live) > 0 && !j.settled() })
 	if err = firstError(slices.DeleteFunc(jobs, func(j *job) bool { return hopeless(j.err) })); err == nil {
 		c.Cursor = next
 	}

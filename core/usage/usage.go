@@ -23,16 +23,18 @@ import (
 
 	"github.com/weir-limiter/weir/core/documents"
 	"github.com/weir-limiter/weir/core/limiter"
+	"github.com/weir-limiter/weir/core/regions/replica"
 	"github.com/weir-limiter/weir/core/rules"
 	"github.com/weir-limiter/weir/core/store"
 	"github.com/weir-limiter/weir/core/upkeep"
 )
 
-// Options configure a Keeper. All are required.
+// Options configure a Keeper. All but Replica are required.
 type Options struct {
 	Engine  *limiter.Engine
 	Traits  store.Traits // zero for a store in this process
 	Records *documents.Records
+	Replica *replica.Replica
 	Rules   func() *rules.Set
 	// Unsettled returns why the counters may lack something that the fleet has admitted, or nil.
 	Unsettled  func() error
@@ -59,6 +61,7 @@ func New(o Options) *Keeper {
 	k.intake.claims = map[part]*claim{}
 	k.backlog.waiting, k.backlog.unfiled = map[place]*job{}, map[store.Key]*job{}
 	k.backlog.working = semaphore.NewWeighted(1)
+	k.share()
 	return k
 }
 

@@ -50,11 +50,7 @@ func showAccount(set *rules.Set, s *accounts.Saved) Account {
 	if holder, _, _ := set.Holder(s.Attribute, s.Value); s.Value != "" && holder != s.Holder {
 		shown.Problems = append(shown.Problems, "no request has this value since ignore_case changed; save the account again, and delete "+s.Digest())
 	}
-	for name, text := range shown.Attributes {
-		if set.HidesHolder(name, text) { // the rules have made it secret since
-			shown.Attributes[name] = set.Show("secret", text)
-		}
-	}
+	shown.Account = accounts.Masked(set, shown.Account)
 	return shown
 }
 
@@ -206,10 +202,7 @@ func spellAccount(set *rules.Set, s *accounts.Saved) string {
 	return string(text)
 }
 
-// nameAccount shows a secret as its fingerprint.
-func nameAccount(s *accounts.Saved) string {
-	return label(s.Attribute + "=" + cmp.Or(s.Value, fmt.Sprintf("sha256:%x", s.Sum[:6])))
-}
+func nameAccount(s *accounts.Saved) string { return label(s.Name()) }
 
 func noSuchAccount(s *accounts.Saved) error {
 	return fail(fasthttp.StatusNotFound, "there is no account for %s", nameAccount(s))

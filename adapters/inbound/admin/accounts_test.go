@@ -70,7 +70,7 @@ func withBilling(t *testing.T, test func(b *billing)) {
 		b.api = httpapi.New(httpapi.Options{
 			Guard: access.New(access.Options{Keys: []access.Key{{Role: access.Admin, Secret: "admin"}}}),
 			Routes: admin.Routes(admin.Options{
-				Book: n.Book, Warnings: n.Warnings, Usage: n.Usage, Loss: n.Loss, Blocks: n.Blocks, Documents: n.Documents, Accounts: n.Accounts, Engine: n.Engine, Audit: audit.New(n.Documents, quiet), Outage: n.Outage, Oldest: oldestIf(&b.upgrading),
+				Book: n.Book, Warnings: n.Warnings, Usage: n.Usage, Loss: n.Loss, Blocks: n.Blocks, Documents: n.Documents, Accounts: n.Accounts, Engine: n.Engine, Audit: audit.New(n.Documents, nil, quiet), Outage: n.Outage, Oldest: oldestIf(&b.upgrading),
 			}),
 		})
 		test(b)

@@ -175,7 +175,7 @@ func writeFailure(ctx *fasthttp.RequestCtx, err error) {
 		f.Code = fasthttp.StatusConflict
 	case errors.Is(err, rulebook.ErrTooLarge):
 		f.Code = fasthttp.StatusRequestEntityTooLarge
-	case errors.Is(err, rulebook.ErrStore):
+	case errors.Is(err, rulebook.ErrStore), errors.Is(err, rulebook.ErrApart):
 		f.Code = fasthttp.StatusServiceUnavailable
 	}
 	httpapi.WriteJSON(ctx, f.Code, f)

@@ -57,6 +57,7 @@ func label(text string) string {
 type auditPage struct {
 	Entries []audit.Entry `json:"entries"`
 	Next    string        `json:"next,omitempty"`
+	Partial string        `json:"partial,omitempty"`
 }
 
 func (a *api) listAudit(ctx *fasthttp.RequestCtx) error {
@@ -70,11 +71,15 @@ func (a *api) listAudit(ctx *fasthttp.RequestCtx) error {
 	}
 	read, cancel := context.WithTimeout(context.Background(), auditTimeout)
 	defer cancel()
+	apart := a.Audit.Gather(read)
 	entries, err := a.Audit.Entries(read)
 	if err != nil {
 		return fail(fasthttp.StatusServiceUnavailable, "the audit trail could not be read, but every change is also in the log: %w", err)
 	}
 	page := auditPage{Entries: []audit.Entry{}}
+	if apart != nil {
+		page.Partial = "The latest changes made in another region may be missing: " + apart.Error()
+	}
 	for _, e := range entries {
 		if !wanted(e) {
 			continue

@@ -22,7 +22,7 @@ import (
 var quiet = slog.New(slog.DiscardHandler)
 
 func newTrail() *audit.Trail {
-	return audit.New(documents.Client{Store: memory.NewDocuments(""), Timeout: time.Minute}, quiet)
+	return audit.New(documents.Client{Store: memory.NewDocuments(""), Timeout: time.Minute}, nil, quiet)
 }
 
 // An earlier release reads only the rules' text, and takes every value in it as it is written.

@@ -4,6 +4,7 @@ package monitoring
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -28,7 +29,11 @@ func Routes(fleet *stats.Aggregator, metrics prometheus.Gatherer) []httpapi.Rout
 	get := []string{"GET", "HEAD"}
 	return []httpapi.Route{
 		{Path: "/v1/admin/stats", Methods: get, Read: access.View, Handle: func(ctx *fasthttp.RequestCtx) {
-			httpapi.WriteJSON(ctx, fasthttp.StatusOK, fleet.View(context.Background()))
+			if view, err := fleet.RegionView(context.Background(), string(ctx.QueryArgs().Peek("region"))); err != nil {
+				httpapi.WriteError(ctx, fasthttp.StatusBadRequest, "Bad parameter: "+err.Error()+".")
+			} else {
+				httpapi.WriteJSON(ctx, fasthttp.StatusOK, view)
+			}
 		}},
 		{Path: "/v1/admin/refusals", Methods: get, Read: access.View, Handle: func(ctx *fasthttp.RequestCtx) { refusals(ctx, fleet) }},
 		{Path: "/metrics", Methods: get, Read: access.Scrape, Handle: func(ctx *fasthttp.RequestCtx) { scrape(ctx, metrics) }},
@@ -45,7 +50,9 @@ func refusals(ctx *fasthttp.RequestCtx, fleet *stats.Aggregator) {
 		}
 		filters = append(filters, filter)
 	}
-	if found, err := fleet.Refusals(context.Background(), filters); err != nil {
+	if found, err := fleet.Refusals(context.Background(), filters); errors.Is(err, stats.ErrNoRegion) {
+		httpapi.WriteError(ctx, fasthttp.StatusBadRequest, "Bad parameter: "+err.Error()+".")
+	} else if err != nil {
 		httpapi.WriteError(ctx, fasthttp.StatusBadRequest, "Unknown parameter: "+err.Error()+".")
 	} else {
 		httpapi.WriteJSON(ctx, fasthttp.StatusOK, found)

@@ -27,7 +27,7 @@ func (w *Watcher) lookAtRegions(ctx context.Context) {
 		return
 	}
 	for _, h := range w.Regions.Health() {
-		down := string(RegionDown) + " " + h.Name
+		down := string(RegionDown) + "." + h.Name
 		if t := w.troubles[down]; t != nil && t.told && h.State != regions.Down && h.State != regions.Retired {
 			w.send(RegionRecovered, "", "The instance on %s reaches the region %s again, after %v.", w.Host, h.Name, now().Sub(t.since).Round(time.Second))
 		}
@@ -35,7 +35,7 @@ func (w *Watcher) lookAtRegions(ctx context.Context) {
 			w.send(RegionDown, "", "The instance on %s cannot reach the region %s, and answers for its part of each limit as on_store_failure says. Cause: %v",
 				w.Host, h.Name, h.Cause)
 		}
-		if w.hasLasted(ctx, string(RegionLagging)+" "+h.Name, h.State == regions.Up && h.Lag > regionLag, regionDownFor) {
+		if w.hasLasted(ctx, string(RegionLagging)+"."+h.Name, h.State == regions.Up && h.Lag > regionLag, regionDownFor) {
 			w.send(RegionLagging, "", "Edits made in the region %s in the last %v may not have reached the instance on %s.", h.Name, h.Lag.Round(time.Second), w.Host)
 		}
 	}

@@ -3,6 +3,7 @@ package alerts
 import (
 	"context"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/weir-limiter/weir/core/stats"
@@ -42,6 +43,11 @@ type slowWatch struct {
 	slow  bool
 }
 
+// inRegion names an event of this instance's own store, which another region's must not stand for.
+func (w *Watcher) inRegion(event Event) string {
+	return strings.TrimSuffix(string(event)+"."+w.Stats.Replica.Name(), ".")
+}
+
 // drawn lets every instance of a small fleet speak, and a few of a large one.
 func (w *Watcher) drawn() bool { return rand.IntN(max(w.Instances(), 1)) < speakers }
 
@@ -55,7 +61,7 @@ func (w *Watcher) lookForOutage(ctx context.Context) {
 		// One that is not drawn tries again after the gap, since it may be the only one cut off.
 		since := o.since()
 		o.offered = at
-		won, err := w.Stats.Claim(ctx, string(StoreDegraded), since)
+		won, err := w.Stats.Claim(ctx, w.inRegion(StoreDegraded), since)
 		speak := won || err != nil && w.drawn()
 		if o.told = speak || err == nil; speak {
 			w.send(StoreDegraded, "", "The instance on %s cannot use its %s store, and answers as each rule's on_store_failure says. Cause: %v",
@@ -66,7 +72,7 @@ func (w *Watcher) lookForOutage(ctx context.Context) {
 		if o.began = (time.Time{}); o.offered.Before(began) {
 			return // it came and went within the gap
 		}
-		if won, err := w.Stats.Claim(ctx, string(StoreRecovered), began); won || err != nil {
+		if won, err := w.Stats.Claim(ctx, w.inRegion(StoreRecovered), began); won || err != nil {
 			w.send(StoreRecovered, "", "The instance on %s uses its %s store again, after %v.", w.Host, w.Store, at.Sub(began).Round(time.Second))
 		}
 	}
@@ -85,7 +91,7 @@ func (w *Watcher) lookForSlowness(ctx context.Context) {
 	}
 	median, wasSlow := time.Duration(calls.Quantile(0.5))*time.Microsecond, s.slow
 	*s = slowWatch{since: now(), calls: all, slow: median > w.SlowStore && !outage}
-	if s.slow && !wasSlow && w.first(ctx, string(StoreSlow)) {
+	if s.slow && !wasSlow && w.first(ctx, w.inRegion(StoreSlow)) {
 		w.send(StoreSlow, "", "The median call from the instance on %s to its %s store takes about %v. The threshold is %v.",
 			w.Host, w.Store, median.Round(time.Millisecond), w.SlowStore)
 	}

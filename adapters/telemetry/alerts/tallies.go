@@ -58,7 +58,7 @@ func (w *tallyWatch) grown(tally *stats.Tally, least int64) (top, list string) {
 }
 
 func (w *Watcher) lookForFullStore(ctx context.Context) {
-	if rule, list := w.full.grown(&w.Recorder.StoreFull, 1); rule != "" && w.first(ctx, string(StoreFull)) {
+	if rule, list := w.full.grown(&w.Recorder.StoreFull, 1); rule != "" && w.first(ctx, w.inRegion(StoreFull)) {
 		w.send(StoreFull, rule, "The %s store has no room for new keys, so the instance on %s answers for them as on_store_failure says. "+
 			"Keys that it holds stay exact. New keys by rule: %s.", w.Store, w.Host, list)
 	}

@@ -5,15 +5,15 @@ import (
 
 	"github.com/weir-limiter/weir/adapters/inbound/admin"
 	"github.com/weir-limiter/weir/adapters/inbound/dashboard"
-	"github.com/weir-limiter/weir/core/audit"
 )
 
 func (a *App) addAdminRoutes() {
-	a.audit = audit.New(a.Documents, a.logs.AuditLogger())
-	a.tasks = append(a.tasks, a.audit.Task())
-	options := admin.Options{Book: a.Book, Blocks: a.Blocks, Accounts: a.Accounts, Audit: a.audit, Engine: a.Engine, Pacer: a.Pacer, Outage: a.Outage, Oldest: a.AwaitOldest}
+	options := admin.Options{Book: a.Book, Blocks: a.Blocks, Accounts: a.Accounts, Audit: a.Audit, Engine: a.Engine, Pacer: a.Pacer, Outage: a.Outage, Oldest: a.AwaitOldest}
 	options.Usage, options.Buffered, options.Regions = a.Usage, a.host.NoDisk, a.Regions
 	options.Documents, options.Warnings, options.Loss = a.Documents, a.Warnings, a.Loss
+	if a.Replica != nil { // another region's store stands in for the own
+		options.Outage = a.Documents.Outage
+	}
 	if a.storeKind == "gossip" { // each node has documents of its own
 		options.Blocks = nil
 	}
@@ -31,5 +31,5 @@ func (a *App) tokenEndpoint() string {
 func (a *App) flushAudit() {
 	ctx, cancel := context.WithTimeout(context.Background(), a.Documents.Timeout)
 	defer cancel()
-	a.audit.Flush(ctx)
+	a.Audit.Flush(ctx)
 }

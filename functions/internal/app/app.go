@@ -7,7 +7,6 @@ import (
 
 	"github.com/weir-limiter/weir/adapters/inbound/access"
 	"github.com/weir-limiter/weir/adapters/inbound/httpapi"
-	"github.com/weir-limiter/weir/core/audit"
 	"github.com/weir-limiter/weir/core/fleet"
 	"github.com/weir-limiter/weir/core/node"
 	"github.com/weir-limiter/weir/core/rules"
@@ -43,7 +42,6 @@ type App struct {
 	settings Settings
 	host     Host
 	log      *slog.Logger
-	audit    *audit.Trail
 	tasks    []upkeep.Task
 	routes   []httpapi.Route
 	openAPI  [][]byte // of the routes
@@ -62,7 +60,7 @@ func Start(settings Settings, host Host) (*App, error) {
 		return nil, err
 	}
 	options := node.Options{
-		Log: a.log,
+		Log: a.log, AuditLog: a.logs.AuditLogger(),
 		Fleet: fleet.Options{
 			Namespace: s.Namespace, Timeout: s.StoreTimeout, ExpectedInstances: s.ExpectedInstances, MaxKeys: s.MaxKeys,
 		},

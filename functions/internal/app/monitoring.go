@@ -78,7 +78,7 @@ func (a *App) startMonitoring(tls *access.TLS) error {
 		source.RequestUnits = metered.RequestUnits
 	}
 	a.stats = stats.NewAggregator(stats.Options{
-		Source: source, Documents: a.Documents, OnRefusals: a.logs.Refusals,
+		Source: source, Documents: a.LocalDocuments(), Replica: a.Replica, OnRefusals: a.logs.Refusals,
 		OnTrouble: func(cause error) { a.log.Warn("statistics not shared", "cause", cause) },
 	})
 	a.tasks = append(a.tasks, a.stats.Tasks()...)

@@ -86,5 +86,5 @@ func (a *App) noteRuleFile(ctx context.Context, file *loadedFile) (before *loade
 func (a *App) auditRuleFile(what string) {
 	e := a.Book.Current()
 	host, _ := os.Hostname()
-	a.audit.Record(audit.Entry{Author: a.Book.File(), Action: audit.File, Version: e.Version, What: fmt.Sprintf("%s on %s, with the checksum %d", what, host, e.Checksum)})
+	a.Audit.Record(audit.Entry{Author: a.Book.File(), Action: audit.File, Version: e.Version, What: fmt.Sprintf("%s on %s, with the checksum %d", what, host, e.Checksum)})
 }

@@ -48,7 +48,7 @@ func write(t *testing.T, dir string) {
 	for i := range networks {
 		networks[i] = netip.MustParsePrefix(fmt.Sprintf("10.0.%d.%d/32", i/256, i%256))
 	}
-	list, trail := openBlocks(t, shared, memory.NewDocuments(filepath.Join(dir, "copy"))), audit.New(shared, quiet)
+	list, trail := openBlocks(t, shared, memory.NewDocuments(filepath.Join(dir, "copy"))), audit.New(shared, nil, quiet)
 	_, first := list.Block(networks, time.Time{})
 	_, second := list.Block([]netip.Prefix{netip.MustParsePrefix("2001:db8::/32")}, end)
 	_, third := list.Unblock(networks[:1])
@@ -77,7 +77,7 @@ func TestSamples(t *testing.T) {
 					t.Errorf("%s has the blocks %v", sample.Name(), all)
 				}
 			}
-			entries, err := audit.New(shared, quiet).Entries(t.Context())
+			entries, err := audit.New(shared, nil, quiet).Entries(t.Context())
 			if err != nil || len(entries) != 201 {
 				t.Fatalf("%s has %d entries: %v", sample.Name(), len(entries), err)
 			}
@@ -95,7 +95,7 @@ func TestALaterTrailIsNeitherReadNorOverwritten(t *testing.T) {
 	shared := client("")
 	later := documents.Open[audit.Entry](shared, documents.Kind{Format: 99, Compressed: true}, "audit")
 	rig.Must(t, later.Write(t.Context(), &entry))
-	trail := audit.New(shared, quiet)
+	trail := audit.New(shared, nil, quiet)
 	trail.Record(entry)
 	_, err := trail.Entries(t.Context())
 	if changed, _ := later.Read(t.Context()); changed || !errors.Is(err, documents.ErrUnreadable) {
