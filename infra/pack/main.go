@@ -36,7 +36,8 @@ var serverless = []artifact{
 // gatewayConfigs go into each archive of weir, so that its user needs no clone. They are
 // named one by one, because a proxy that has run in its folder leaves logs and a key there.
 var gatewayConfigs = []string{
-	"caddy/Caddyfile", "envoy/envoy.yaml", "haproxy/haproxy.cfg", "haproxy/weir.lua",
+	"caddy/Caddyfile", "envoy/envoy-gateway.yaml", "envoy/envoy.yaml", "envoy/istio.yaml",
+	"haproxy/haproxy.cfg", "haproxy/weir.lua",
 	"nginx/nginx.conf", "traefik/routes.yml", "traefik/traefik.yml",
 }
 
