@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"encoding/hex"
 	"fmt"
 	"maps"
 	"slices"
@@ -41,7 +40,7 @@ type Holder struct {
 func HolderOf(attribute, counted string) Holder { return Holder{attribute, sumOf(counted)} }
 
 // Digest spells the value without giving it away.
-func (h Holder) Digest() string { return DigestPrefix + hex.EncodeToString(h.Sum[:]) }
+func (h Holder) Digest() string { return spellDigest(h.Sum) }
 
 // Holder reads a value, or a digest of one. It also returns the value in normal form, unless
 // that must not be kept or is not known. A fault never repeats the value.
@@ -55,7 +54,7 @@ func (s *Set) Holder(attribute, text string) (h Holder, value string, fault *Fau
 		h.Sum = *found[0].sum
 		return h, "", nil
 	}
-	value = new(scratch).normalise(s.formOf(attribute), text).counted
+	value = s.Normal(attribute, text)
 	secret := s.HidesHolder(attribute, value)
 	switch problem := textProblem(value); {
 	case value == "":
@@ -72,12 +71,7 @@ func (s *Set) Holder(attribute, text string) (h Holder, value string, fault *Fau
 
 // HidesHolder reports whether an account's value is a secret.
 func (s *Set) HidesHolder(attribute, value string) bool {
-	return s.Show(attribute, value) != value || attribute == "client" && s.IsSecret("ip") && isAddress(value)
-}
-
-func isFingerprint(text string) bool {
-	digits, found := strings.CutPrefix(text, "sha256:")
-	return found && len(digits) == 12 && strings.Trim(digits, "0123456789abcdef") == ""
+	return s.Show(attribute, value) != value || s.isSecretAddress(attribute, value)
 }
 
 const textMend = "write it as requests carry it, in UTF-8"
@@ -118,7 +112,7 @@ type ruleTier struct {
 func (t *Terms) For(s *Set) bool { return t.serial == s.accounts.serial }
 
 // Terms compiles an account of one of AccountAttributes. What has a fault is left out, and the
-// rest holds: an edit of the rules may have taken the ground from a part of it.
+// rest holds: an edit of the rules may have made a part of it invalid.
 func (s *Set) Terms(h Holder, a *Account) (*Terms, Faults) {
 	t, c := &Terms{serial: s.accounts.serial, blocked: a.Blocked}, &compiler{set: s}
 	if len(a.Attributes) > maxAttributes || len(a.Limits) > maxAccountLimits {
@@ -143,12 +137,6 @@ func (s *Set) Terms(h Holder, a *Account) (*Terms, Faults) {
 		}
 	}
 	return t, c.faults
-}
-
-func sortedKeys[V any](m map[string]V) []string {
-	keys := slices.AppendSeq(make([]string, 0, len(m)), maps.Keys(m))
-	slices.Sort(keys)
-	return keys
 }
 
 func (c *compiler) mayGive(holder, name, text string) bool {
@@ -185,7 +173,10 @@ func (c *compiler) accountTier(h Holder, name string, n Numbers) *Tier {
 		c.fault(0, fmt.Sprintf("it has action: %s, which counts nothing", r.Action), "remove the account's limit")
 		return nil
 	}
-	d, o := &draft{Rule: r}, n.object()
+	d, o := &draft{Rule: r}, object{}
+	for _, f := range n.fields() {
+		o[f.Name] = &f
+	}
 	c.forbidUnused(o, r.Algorithm)
 	tier := c.tier(d, o, 0, accountTier)
 	if tier == nil || len(c.faults) > before {
@@ -193,16 +184,16 @@ func (c *compiler) accountTier(h Holder, name string, n Numbers) *Tier {
 	}
 	// As with an override, a bucket that others may share is kept apart. Windows and slots follow the customer.
 	var scope string
-	if (r.Algorithm == TokenBucket || r.Algorithm == LeakyBucket) && !r.keyFixes(h.Attribute) {
+	if r.Algorithm.isBucket() && !r.keyFixes(h.Attribute) {
 		scope = fmt.Sprintf("account %q %x", h.Attribute, h.Sum)
 	}
 	tier.finish(r, scope)
 	return tier
 }
 
-func (n Numbers) object() object {
-	o := object{}
-	add := func(name, text string) { o[name] = &Field{Name: name, Value: &Node{Kind: Scalar, Text: text}} }
+// fields are the numbers as a rule file has them.
+func (n Numbers) fields() (fields []Field) {
+	add := func(name, text string) { fields = append(fields, Field{Name: name, Value: scalar(text)}) }
 	if n.Rate != "" {
 		add("rate", n.Rate)
 	}
@@ -212,7 +203,7 @@ func (n Numbers) object() object {
 	if n.Limit != nil {
 		add("limit", strconv.FormatInt(*n.Limit, 10))
 	}
-	return o
+	return fields
 }
 
 // ReadAccount checks the shape of an account's tree. Set.Terms checks what it says.
@@ -243,23 +234,8 @@ func ReadAccount(root *Node) (a Account, value string, faults Faults) {
 	return a, value, c.faults
 }
 
-func with[K comparable, V any](m map[K]V, key K, value V) map[K]V {
-	if m == nil {
-		m = map[K]V{}
-	}
-	m[key] = value
-	return m
-}
-
-func (c *compiler) numbers(f *Field) (n Numbers) {
+func (c *compiler) numbers(f *Field) Numbers {
 	o := c.object(f, "rate", "burst", "limit")
-	n.Rate, _ = read(c, o["rate"], "write a rate such as 10/s", func(text string) (string, error) { return text, nil })
-	count := func(name string) *int64 {
-		if number, ok := read(c, o[name], "give a whole number", parseCount); ok {
-			return &number
-		}
-		return nil
-	}
-	n.Burst, n.Limit = count("burst"), count("limit")
-	return n
+	rate, _ := read(c, o["rate"], "write a rate such as 10/s", func(text string) (string, error) { return text, nil })
+	return Numbers{rate, c.optionalCount(o["burst"]), c.optionalCount(o["limit"])}
 }

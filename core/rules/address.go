@@ -152,3 +152,9 @@ func ParseAddress(text string) (netip.Addr, bool) {
 	addr, _ := parseAddress(text)
 	return addr, addr.IsValid()
 }
+
+func isAddress(counted string) bool {
+	address, _, _ := strings.Cut(counted, "/")
+	_, err := netip.ParseAddr(address)
+	return err == nil
+}

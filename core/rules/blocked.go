@@ -17,18 +17,23 @@ type blocklist struct {
 }
 
 // Blocking returns a copy of the set that also blocks each ip that is listed at the time of its request.
-// A rule of the set that is named BlockRule lends its place, and its response if it is a block too.
 func (s *Set) Blocking(lists func(address netip.Addr, now int64) bool) *Set {
 	wider := *s
-	rule := &Rule{Name: BlockRule, Index: len(s.Rules), Action: Block, Mode: Enforce, set: &wider}
-	wider.written, wider.blocked = s.Written(), &blocklist{rule, lists}
-	if written := s.Rule(BlockRule); written == nil {
-		wider.Rules, wider.byName = append(slices.Clip(s.Rules), rule), maps.Clone(s.byName)
-		wider.byName[BlockRule] = rule
+	wider.written, wider.Rules, wider.byName = s.Written(), slices.Clip(s.Rules), maps.Clone(s.byName)
+	wider.blocked = &blocklist{wider.addBlockRule(BlockRule), lists}
+	return &wider
+}
+
+// addBlockRule returns a rule to refuse in the name of. If the file has a rule of that name, the set does not
+// grow: that one lends its place, and its response if it is a block too.
+func (s *Set) addBlockRule(name string) *Rule {
+	rule := &Rule{Name: name, Index: len(s.Rules), Action: Block, Mode: Enforce, set: s}
+	if written := s.Rule(name); written == nil {
+		s.Rules, s.byName[name] = append(s.Rules, rule), rule
 	} else if rule.Index = written.Index; written.Action == Block {
 		rule.Response = written.Response
 	}
-	return &wider
+	return rule
 }
 
 func (b *blocklist) applies(m *Matches, now int64) bool {

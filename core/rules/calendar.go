@@ -22,7 +22,7 @@ type calendar struct {
 	slot       slot
 }
 
-// noAnchor is that of a request that does not say. It counts in the window that is open, or else in that of 1.
+// noAnchor is the anchor of a request that gives none. It counts in the window that is open, or else as anchor 1 does.
 const noAnchor = 0
 
 func (s span) days() int {

@@ -185,7 +185,7 @@ func parseAttributeName(text string) (string, error) {
 	return folded(text), nil
 }
 
-// isRouteName finds a name that only its slashes excuse: Envoy Gateway names a key after a route and its host.
+// isRouteName finds a name that is too long or has a *, but is allowed: Envoy Gateway names a key after a route and its host.
 func isRouteName(text string) bool {
 	return strings.Count(text, "/") > 1 && len(text) <= maxRouteName && (len(text) > maxAttributeName || strings.Contains(text, "*"))
 }

@@ -60,15 +60,11 @@ func (c *compiler) accounts(f *Field) {
 		a.slots = append(a.slots, c.slot(name))
 	}
 	for _, r := range s.Rules {
-		c.besideAccounts(r)
+		c.checkBesideAccounts(r)
 		a.noteExpected(r)
 	}
-	a.rule = &Rule{Name: AccountBlockRule, Index: len(s.Rules), Action: Block, Mode: Enforce, set: s}
-	if written := s.Rule(AccountBlockRule); written == nil {
-		s.Rules, s.byName[AccountBlockRule], a.added = append(s.Rules, a.rule), a.rule, true
-	} else if a.rule.Index = written.Index; written.Action == Block {
-		a.rule.Response = written.Response
-	}
+	a.added = s.Rule(AccountBlockRule) == nil
+	a.rule = s.addBlockRule(AccountBlockRule)
 }
 
 // noteAccount marks conditions that an account could have a say in.
@@ -80,7 +76,7 @@ func (s *Set) accountMayGive(at slot) bool {
 	return len(s.accounts.slots) > 0 && at != s.accounts.slots[0] && !describesRequest(s.slots.names[at])
 }
 
-func (c *compiler) besideAccounts(r *Rule) {
+func (c *compiler) checkBesideAccounts(r *Rule) {
 	a := &c.set.accounts
 	for _, cs := range r.allConditions() {
 		c.noteAccount(cs)

@@ -19,21 +19,7 @@ type Ban struct {
 	// rule's own counters do not push each other out.
 	Label string
 
-	digest digest
-}
-
-// AppendBanIdentity appends what tells the ban of List[i]'s key from every other.
-func (m *Matches) AppendBanIdentity(dst []byte, i int) []byte {
-	return AppendIdentity(dst, m.List[i].Rule.Ban.digest[:], m.key(i))
-}
-
-// banDigest leaves out how the rule counts, so that bans outlive an edit of that.
-func (r *Rule) banDigest() digest {
-	kind := "ban"
-	if r.Mode == Shadow {
-		kind = "shadow ban"
-	}
-	return digestOfParts(append([]string{r.FirstName(), kind, ""}, r.spelledKey()...))
+	family family
 }
 
 func (c *compiler) ban(d *draft) *Ban {
@@ -53,7 +39,7 @@ func (c *compiler) ban(d *draft) *Ban {
 	case d.fields["fair"] != nil:
 		c.fault(f.Line, "ban does not work with fair, where it would shut out all who share the limit", "put it on a rule whose key is the caller")
 	case d.Base != nil:
-		b.digest = d.banDigest()
+		b.family = d.banFamily()
 		b.Term, b.Strikes = meter.Log(1, b.For.Microseconds()), meter.Log(b.After-1, d.Base.Rate.Period.Microseconds())
 	}
 	return b

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir-limiter/weir/adapters/rulefile"
 	"github.com/weir-limiter/weir/core/release"
+	"github.com/weir-limiter/weir/core/rules"
 )
 
 func TestWarmUpAndAQueueForSlots(t *testing.T) {
@@ -15,7 +16,7 @@ func TestWarmUpAndAQueueForSlots(t *testing.T) {
 		"algorithm: concurrency, limit: 1, queue: {max_wait: 1s}": "queue on concurrency",
 		"rate: 5/s, queue: {max_wait: 1s}":                        "",
 	} {
-		if got := oneRule(t, fields).NewField(release.First); got != want {
+		if got := oneRule(t, fields).NewFieldSince(new(rules.Set), release.First); got != want {
 			t.Errorf("%s: the new field is %q", fields, got)
 		}
 	}
@@ -28,8 +29,8 @@ func TestWarmUpAndAQueueForSlots(t *testing.T) {
 
 func TestBan(t *testing.T) {
 	set := oneRule(t, "rate: 5/s, ban: {for: 1h}")
-	if b := set.Rules[0].Ban; b.After != 1 || b.For != time.Hour || set.NewField(release.First) != "ban" {
-		t.Errorf("got %+v, and the new field %q", b, set.NewField(release.First))
+	if b := set.Rules[0].Ban; b.After != 1 || b.For != time.Hour || set.NewFieldSince(new(rules.Set), release.First) != "ban" {
+		t.Errorf("got %+v, and the new field %q", b, set.NewFieldSince(new(rules.Set), release.First))
 	}
 	wantFaults(t, map[string]string{
 		"rate: 5/s, ban: {after: 3}":                       "for how long",

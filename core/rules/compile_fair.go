@@ -30,24 +30,3 @@ func (c *compiler) fair(d *draft) {
 	d.Fair, d.fairParts = names, parts
 	c.set.uses("fair", release.Second)
 }
-
-// AppendSharer appends what tells the request from the others that share List[i]'s counter fairly.
-func (m *Matches) AppendSharer(dst []byte, i int) []byte {
-	return AppendIdentity(dst, nil, m.sharer(i))
-}
-
-// AppendCaller is AppendKey with the attributes of the rule's fair too.
-func (m *Matches) AppendCaller(dst []Attribute, i int) []Attribute {
-	dst, rule := m.AppendKey(dst, i), m.List[i].Rule
-	for j, text := range m.sharer(i) {
-		if !rule.keyFixes(rule.Fair[j]) {
-			dst = append(dst, Attribute{rule.Fair[j], text})
-		}
-	}
-	return dst
-}
-
-func (m *Matches) sharer(i int) []string {
-	match := &m.List[i]
-	return m.keys[match.key+len(match.Rule.keyParts):][:len(match.Rule.fairParts)]
-}

@@ -18,11 +18,13 @@ const (
 	maxUnless       = 64
 )
 
+const conditionsMend = "write attribute: value, such as { method: GET }"
+
 var severalPaths = regexp.MustCompile(`, */`)
 
 // conditions reads a match or an unless. Only in a rule's own match do templates give params.
 func (c *compiler) conditions(d *draft, f *Field, givesParams bool) conditions {
-	fields := c.byAttribute(f, "write attribute: value, such as { method: GET }")
+	fields := c.byAttribute(f, conditionsMend)
 	if i := slices.IndexFunc(fields, func(f *Field) bool { return f.Name == "path" }); i > 0 {
 		fields[0], fields[i] = fields[i], fields[0]
 	}
@@ -186,8 +188,8 @@ func (c *compiler) starPattern(f form, text string) ([]pattern, *Fault) {
 
 // networkInText is a CIDR for another attribute than ip. It also fits its own text, as Envoy's masked_remote_address sends it.
 func (c *compiler) networkInText(attribute, text string) ([]pattern, *Fault) {
-	if c.set.rereadField = "a network for another attribute than ip"; attribute == "client" {
-		c.set.uses(c.set.rereadField, release.Second)
+	if c.set.misreadField = "a network for another attribute than ip"; attribute == "client" {
+		c.set.uses(c.set.misreadField, release.Second)
 	}
 	found, fault := networkPattern(text)
 	if fault != nil && attribute == "client" && !c.asSent {

@@ -105,12 +105,18 @@ func (c *compiler) fallback(d *draft) store.Fallback {
 	if mode == store.Allow || mode == store.Deny {
 		c.forbid(d.fields, "means nothing with on_store_failure: "+word, "remove it, or use on_store_failure: local", "fallback_factor")
 	}
-	usual, quota := 2.0, d.Base != nil && d.Base.Rate.Period > time.Minute
-	if d.Algorithm == LeakyBucket || d.Algorithm == Concurrency || quota {
-		usual = 1
+	f := d.usualFallback()
+	f.Mode, f.Factor = mode, cmp.Or(c.positive(d.fields["fallback_factor"], maxFallbackFactor, "write a number above 0 and up to 1000, such as 1.5"), f.Factor)
+	return f
+}
+
+// usualFallback lets an instance exceed its share in an outage only under a short limit that allows bursts.
+func (r *Rule) usualFallback() store.Fallback {
+	f := store.Fallback{Mode: store.Local, Factor: 2, Quota: r.Base != nil && r.Base.Rate.Period > time.Minute}
+	if f.Quota || r.Algorithm == LeakyBucket || r.Algorithm == Concurrency {
+		f.Factor = 1
 	}
-	factor := c.positive(d.fields["fallback_factor"], maxFallbackFactor, "write a number above 0 and up to 1000, such as 1.5")
-	return store.Fallback{Mode: mode, Factor: cmp.Or(factor, usual), Quota: quota}
+	return f
 }
 
 func (c *compiler) adaptive(d *draft) *Adaptive {

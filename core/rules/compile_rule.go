@@ -50,7 +50,7 @@ func (c *compiler) readRule(r *Rule, node *Node) {
 	} else if r.Name == "" && c.has(f, Scalar, nameMend) {
 		c.wrong(f, "is not allowed", nameMend)
 	}
-	r.Line, r.params, r.namesAlgorithm = node.Line, map[slot]int{}, o["algorithm"] != nil
+	r.Line, r.params = node.Line, map[slot]int{}
 	d := &draft{Rule: r, fields: o}
 	r.Action = choice(c, o["action"], Limit, Block, Exempt)
 	r.Mode = choice(c, o["mode"], Enforce, Shadow, Meter, Off)

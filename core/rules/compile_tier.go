@@ -1,11 +1,9 @@
 package rules
 
 import (
-	"errors"
 	"fmt"
 	"math/big"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -105,26 +103,16 @@ func (c *compiler) override(d *draft, item *Node, index int) *Override {
 	}
 	c.forbidUnused(o, d.Algorithm)
 	override := &Override{Tier: c.tier(d, o, item.Line, index), match: c.conditions(d, o["match"], false), scope: d.scope(o)}
-	override.Until, _ = read(c, o["until"], untilMend, parseUntil)
+	override.Until, _ = read(c, o["until"], untilMend, ParseTime)
 	if match := o["match"]; o["until"] == nil && (match == nil || match.Value.Kind == Map && len(match.Value.Fields) == 0) {
 		c.fault(item.Line, "an override with no match and no until always applies", "add one of them, or change the rule's own numbers")
 	}
 	return override
 }
 
-func parseUntil(text string) (time.Time, error) {
-	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", time.DateOnly} {
-		if t, err := time.Parse(layout, text); err == nil && !t.IsZero() {
-			return t, nil
-		}
-	}
-	return time.Time{}, errors.New("is not a date, or a time with an offset")
-}
-
 // finish builds the tier's limit.
 func (t *Tier) finish(r *Rule, scope string) {
-	t.digest = r.digestOf(scope)
+	t.family = r.familyOf(scope)
 	period := t.Rate.Period.Microseconds()
 	window := big.NewRat(period, meter.Second)
 	switch r.Algorithm {

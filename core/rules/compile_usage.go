@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir-limiter/weir/core/meter"
 	"github.com/weir-limiter/weir/core/release"
 )
 
@@ -21,16 +20,6 @@ const (
 type Usage struct {
 	Keep   time.Duration // from a window's end
 	Notify []int64       // percentages of the limit, rising
-}
-
-// Bill marks a limit of this rule as one that keeps usage, or has only credits.
-func (r *Rule) Bill(l *meter.Limit) {
-	if r.Algorithm != FixedWindow || !l.IsFixedWindow() { // a ticket's may be from before an edit
-		return
-	}
-	if l.Prepaid = l.Size == 0 && r.Mode != Meter; r.Usage != nil {
-		l.Retain = r.Usage.Keep.Microseconds()
-	}
 }
 
 func (c *compiler) usage(d *draft) *Usage {
@@ -69,11 +58,8 @@ func (c *compiler) usage(d *draft) *Usage {
 }
 
 func parseKeep(text string) (time.Duration, error) {
-	keep, calendar, err := parsePeriodUpTo(text, maxKeepDays)
-	switch {
-	case calendar.varies():
-		err = errors.New("has no fixed length")
-	case err == nil && keep < time.Duration(day):
+	keep, err := parseDurationUpTo(text, maxKeepDays)
+	if err == nil && keep < time.Duration(day) {
 		err = errors.New("is under a day")
 	}
 	return keep, err
@@ -81,7 +67,7 @@ func parseKeep(text string) (time.Duration, error) {
 
 func parseThreshold(text string) (int64, error) {
 	digits, isPercent := strings.CutSuffix(text, "%")
-	percent, err := parseCount(strings.TrimSpace(digits))
+	percent, err := ParseCount(strings.TrimSpace(digits))
 	switch {
 	case !isPercent:
 		err = errors.New("is not a percentage")

@@ -4,9 +4,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
-
-	"github.com/weir-limiter/weir/core/store"
 )
 
 // Descriptor is one of the lists of entries that an Envoy call is made of.
@@ -23,8 +20,8 @@ type Descriptor struct {
 const (
 	// MaxDescriptorKeys is the most that a rule's descriptor has.
 	MaxDescriptorKeys = maxAttributes
-	// SentLimitRule counts a descriptor's own limit where no rule's counter can. It is in no set, and its Index is below 0.
-	SentLimitRule = "(descriptor-limit)"
+	// sentLimitRule counts a descriptor's own limit where no rule's counter can. It is in no set, and its Index is below 0.
+	sentLimitRule = "(descriptor-limit)"
 
 	sentTier = -2 // the Index of the Tier of a descriptor's own limit
 )
@@ -154,7 +151,7 @@ func (m *Matches) useSentLimit(first int, d *Descriptor, now int64) {
 		r, tier := sent.Rule, &Tier{Index: sentTier, Rate: sent.Tier.Rate, Size: d.Limit.Count}
 		tier.Rate.Count = tier.Size
 		tier.finish(r, "")
-		if tier.digest, sent.Tier, sent.Limit = sent.Tier.digest, tier, &tier.limit; r.calendar != nil {
+		if tier.family, sent.Tier, sent.Limit = sent.Tier.family, tier, &tier.limit; r.calendar != nil {
 			sent.Limit = r.calendar.limit(tier, m, now)
 		}
 	}
@@ -182,12 +179,9 @@ func (r *Rule) onlyValue(attribute string) *pattern {
 
 // counterOf makes a rule for one descriptor's own limit. Observers may keep a rule's names, so those are copies.
 func (m *Matches) counterOf(d *Descriptor) Match {
-	r := &Rule{Name: SentLimitRule, Index: -1, Algorithm: WindowFor(d.Limit.Count), Action: Limit, Mode: Enforce, Cost: 1, Key: []string{"domain"}, set: m.set}
+	r := &Rule{Name: sentLimitRule, Index: -1, Algorithm: WindowFor(d.Limit.Count), Action: Limit, Mode: Enforce, Cost: 1, Key: []string{"domain"}, set: m.set}
 	r.Base, r.Descriptor = &Tier{Rate: d.Limit, Size: d.Limit.Count}, []string{}
-	r.Fallback = store.Fallback{Mode: store.Local, Factor: 2}
-	if d.Limit.Period > time.Minute {
-		r.Fallback.Factor, r.Fallback.Quota = 1, true
-	}
+	r.Fallback = r.usualFallback()
 	found := Match{Rule: r, Tier: r.Base, Limit: &r.Base.limit, key: len(m.keys)}
 	m.keys = append(m.keys, d.Domain)
 	for i, a := range d.Attributes[:len(d.Keys)] {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir-limiter/weir/adapters/rulefile"
 	"github.com/weir-limiter/weir/core/release"
+	"github.com/weir-limiter/weir/core/rules"
 )
 
 func TestFaultsOfDescriptors(t *testing.T) {
@@ -45,7 +46,7 @@ func TestAnAccountMayGiveADescriptorRuleMore(t *testing.T) {
 
 func TestEarlierReleasesLackDescriptorsAndRouteNames(t *testing.T) {
 	for _, fields := range []string{"descriptor: a", "key: ['httproute/shop/api/*']", "match: {httproute/shop/" + strings.Repeat("n", 128) + ": x}"} {
-		if set := oneRule(t, "rate: 1/s, "+fields); set.NewField(release.Second) == "" || set.NewField(release.Third) != "" {
+		if set := oneRule(t, "rate: 1/s, "+fields); set.NewFieldSince(new(rules.Set), release.Second) == "" || set.NewFieldSince(new(rules.Set), release.Third) != "" {
 			t.Error(fields)
 		}
 	}

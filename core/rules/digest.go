@@ -19,10 +19,7 @@ func sumOf(counted string) valueSum {
 	return sha256.Sum256(unsafe.Slice(unsafe.StringData(counted), len(counted)))
 }
 
-func digestOf(counted string) string {
-	sum := sumOf(counted)
-	return DigestPrefix + hex.EncodeToString(sum[:])
-}
+func spellDigest(sum valueSum) string { return DigestPrefix + hex.EncodeToString(sum[:]) }
 
 // Exactly returns what to write in a temporary override's match for one part of a key, as it is counted, and for no other.
 func (s *Set) Exactly(rule *Rule, part Attribute) string {
@@ -32,7 +29,7 @@ func (s *Set) Exactly(rule *Rule, part Attribute) string {
 	case part.Value == "" || notNetwork == nil && (!rule.keyFixes(part.Name) || form == ipForm || form == clientForm && strings.Contains(part.Value, ":")):
 		return part.Value
 	case notNetwork == nil, strings.ContainsAny(part.Value, "*{}%"), strings.HasPrefix(part.Value, DigestPrefix), form == ipForm && !isAddress(part.Value):
-		return digestOf(part.Value) // written out, it would be a pattern or a fault
+		return spellDigest(sumOf(part.Value)) // written out, it would be a pattern or a fault
 	}
 	return part.Value
 }
@@ -51,7 +48,7 @@ func (s *Set) Conceal(rule, attribute, text string) []string {
 	attribute = folded(attribute)
 	r := s.Rule(rule)
 	form := s.formIn(r != nil && r.Descriptor != nil, attribute)
-	secret := s.IsSecret(attribute) || s.inSecretPath(attribute, text) || attribute == "client" && s.IsSecret("ip") && isAddress(text)
+	secret := s.IsSecret(attribute) || s.inSecretPath(attribute, text) || s.isSecretAddress(attribute, text)
 	if !secret || strings.HasPrefix(text, DigestPrefix) || strings.Contains(text, "*") || form == pathForm && strings.Contains(text, "{") {
 		return nil
 	}
@@ -72,7 +69,7 @@ func (s *Set) Conceal(rule, attribute, text string) []string {
 	var digests []string
 	for _, spelling := range spellings {
 		if counted := new(scratch).normalise(form, spelling).counted; counted != "" {
-			digests = append(digests, digestOf(counted))
+			digests = append(digests, spellDigest(sumOf(counted)))
 		}
 	}
 	return slices.Compact(digests)
@@ -94,5 +91,3 @@ func (s *Set) SecretInPattern(attribute, text string) string {
 	}
 	return ""
 }
-
-func (s *Set) isSecretParam(p source) bool { return s.IsSecret(s.slots.names[p.slot]) }

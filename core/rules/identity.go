@@ -8,9 +8,9 @@ import (
 	"strings"
 )
 
-// digest tells one family of counters from every other. Stores keep a counter under a hash
-// of its digest and its key's values, so a change to what goes into either forgets them all.
-type digest [8]byte
+// family tells the counters of one rule or override from all others. Stores keep a counter under a hash
+// of its family and its key's values, so a change to what goes into either forgets them all.
+type family [8]byte
 
 func (r *Rule) spelledPeriod() string {
 	switch rate := r.Base.Rate; {
@@ -23,19 +23,19 @@ func (r *Rule) spelledPeriod() string {
 	}
 }
 
-// digestOf names the rule's counters, or with a scope those of some of its overrides.
-func (r *Rule) digestOf(scope string) digest {
+// familyOf names the rule's counters, or with a scope those of some of its overrides.
+func (r *Rule) familyOf(scope string) family {
 	// No part can hold a line break, so the joined text is unambiguous.
 	parts := append([]string{r.FirstName(), string(r.Algorithm), r.spelledPeriod()}, r.spelledKey()...)
 	if scope != "" {
 		parts = append(parts, "", scope)
 	}
-	return digestOfParts(parts)
+	return hashFamily(parts)
 }
 
-func digestOfParts(parts []string) digest {
+func hashFamily(parts []string) family {
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\n")))
-	return digest(sum[:])
+	return family(sum[:])
 }
 
 // scope spells what gives an override counters of its own, or is empty if it uses the rule's.
@@ -45,7 +45,7 @@ func digestOfParts(parts []string) digest {
 // good. Windows and slots hold usage, which must follow a customer to another plan. They are
 // split only by what the request is: its method, host or path.
 func (d *draft) scope(override object) string {
-	bucket := d.Algorithm == TokenBucket || d.Algorithm == LeakyBucket
+	bucket := d.Algorithm.isBucket()
 	var parts []string
 	if bucket && override["until"] != nil {
 		parts = append(parts, "until")
@@ -72,7 +72,7 @@ func (d *draft) scope(override object) string {
 	return strings.Join(parts, " ")
 }
 
-// AppendIdentity appends what tells List[i]'s counter from every other: its digest, then
+// AppendIdentity appends what tells List[i]'s counter from every other: its family, then
 // each value of the key after its length.
 func (m *Matches) AppendIdentity(dst []byte, i int) []byte {
 	return m.AppendIdentityAt(dst, i, m.List[i].Tier)
@@ -84,7 +84,7 @@ func (m *Matches) AppendIdentityAt(dst []byte, i int, tier *Tier) []byte {
 }
 
 // Family is what the identities of the tier's counters start with. Do not change it.
-func (t *Tier) Family() []byte { return t.digest[:] }
+func (t *Tier) Family() []byte { return t.family[:] }
 
 // AppendIdentity appends the identity of the family's counter for these values.
 func AppendIdentity(dst, family []byte, values []string) []byte {
@@ -97,11 +97,30 @@ func AppendIdentity(dst, family []byte, values []string) []byte {
 
 // Scopes returns one tier for each counter that a key can have under the rule.
 func (r *Rule) Scopes() []*Tier {
-	tiers, listed := []*Tier{r.Base}, map[digest]bool{r.Base.digest: true}
+	tiers, listed := []*Tier{r.Base}, map[family]bool{r.Base.family: true}
 	for _, o := range r.Overrides {
-		if !listed[o.Tier.digest] {
-			tiers, listed[o.Tier.digest] = append(tiers, o.Tier), true
+		if !listed[o.Tier.family] {
+			tiers, listed[o.Tier.family] = append(tiers, o.Tier), true
 		}
 	}
 	return tiers
+}
+
+// AppendSharer appends what tells the request from the others that share List[i]'s counter fairly.
+func (m *Matches) AppendSharer(dst []byte, i int) []byte {
+	return AppendIdentity(dst, nil, m.sharer(i))
+}
+
+// AppendBanIdentity appends what tells the ban of List[i]'s key from every other.
+func (m *Matches) AppendBanIdentity(dst []byte, i int) []byte {
+	return AppendIdentity(dst, m.List[i].Rule.Ban.family[:], m.key(i))
+}
+
+// banFamily leaves out how the rule counts, so that bans outlive an edit of that.
+func (r *Rule) banFamily() family {
+	kind := "ban"
+	if r.Mode == Shadow {
+		kind = "shadow ban"
+	}
+	return hashFamily(append([]string{r.FirstName(), kind, ""}, r.spelledKey()...))
 }

@@ -10,8 +10,8 @@ import (
 // maxRelated is the longest list of patterns that is compared.
 const maxRelated = 16
 
-// follow reports whether the conditions hold for every request that meets all the given ones.
-func (cs *conditions) follow(given ...*conditions) bool {
+// followFrom reports whether the conditions hold for every request that meets all the given ones.
+func (cs *conditions) followFrom(given ...*conditions) bool {
 	for _, c := range cs.all {
 		if !slices.ContainsFunc(given, func(g *conditions) bool { return slices.ContainsFunc(g.all, c.covers) }) {
 			return false

@@ -30,7 +30,7 @@ type entry struct {
 }
 
 const (
-	fewEnough    = 2  // entries that are quicker to try than to index
+	fewEntries   = 2  // entries that are quicker to try than to index
 	maxLevels    = 4  // conditions of one entry that are indexed
 	manyBranches = 4  // more are quicker to look up than to go through
 	maxCopies    = 16 // keeps two long lists in one rule from being multiplied out
@@ -39,7 +39,7 @@ const (
 func newIndex(entries []entry) *index {
 	x := new(index)
 	var crowds crowds
-	if len(entries) > fewEnough {
+	if len(entries) > fewEntries {
 		crowds = countCrowds(entries)
 	}
 	catalogs, filed := map[source]*catalog{}, map[source][][]entry{}
@@ -54,7 +54,7 @@ func newIndex(entries []entry) *index {
 		if catalogs[c.source] == nil {
 			catalogs[c.source] = new(catalog)
 		}
-		filed[c.source] = file(catalogs[c.source], filed[c.source], e, c)
+		filed[c.source] = fileUnder(catalogs[c.source], filed[c.source], e, c)
 	}
 	for from, t := range catalogs {
 		t.seal()
@@ -78,8 +78,8 @@ func (x *index) add(b *branch, oneOfMany bool) {
 	x.bySlot[b.slot] = b
 }
 
-// file adds an entry to the group of each pattern of one of its conditions.
-func file(t *catalog, groups [][]entry, e entry, c *condition) [][]entry {
+// fileUnder adds an entry to the group of each pattern of one of its conditions.
+func fileUnder(t *catalog, groups [][]entry, e entry, c *condition) [][]entry {
 	for i := range c.patterns {
 		id := t.id(&c.patterns[i])
 		if *id == 0 {

@@ -26,7 +26,7 @@ func (c *compiler) readKey(d *draft, f *Field) (names []string, parts []keyPart)
 	for i, name := range names {
 		attribute, part := parseKeyPart(name)
 		if part.network {
-			c.set.rereadField = "a network in its key"
+			c.set.misreadField = "a network in its key"
 		}
 		part.slot, part.headAsGet = c.slot(attribute), attribute == "method" && d.match.impliesHead()
 		names[i], parts = attribute, append(parts, part)

@@ -114,8 +114,8 @@ func (m *Matches) forget(n int) {
 	m.present = m.present[:n]
 }
 
-// applies never lets a path earn lighter treatment if the backend may read it otherwise than Weir does,
-// nor what the caller says of itself if an account that is not known might say otherwise.
+// applies reports whether the rule's conditions hold. An exemption or an unless does not count if it rests on
+// a path that the backend may read otherwise than Weir does, or on an attribute that an unread account might replace.
 func (r *Rule) applies(m *Matches) bool {
 	switch {
 	case m.spelling != plain && r.Action == Exempt && r.readsPath():
@@ -184,7 +184,7 @@ func (r *Rule) firstOverride(among *index, m *Matches, now int64) *Tier {
 	for _, i := range among.candidates(&m.overrides, m) {
 		o := r.Overrides[i]
 		unearned := o.generous && o.match.doubtful(m)
-		if !o.expired(now) && !unearned && o.lacksRightly(m) && o.match.hold(m) {
+		if !o.expired(now) && !unearned && o.lacksAbsent(m) && o.match.hold(m) {
 			return o.Tier
 		}
 	}
@@ -227,4 +227,20 @@ func (m *Matches) Value(name string) string {
 		}
 	}
 	return ""
+}
+
+// AppendCaller is AppendKey with the attributes of the rule's fair too.
+func (m *Matches) AppendCaller(dst []Attribute, i int) []Attribute {
+	dst, rule := m.AppendKey(dst, i), m.List[i].Rule
+	for j, text := range m.sharer(i) {
+		if !rule.keyFixes(rule.Fair[j]) {
+			dst = append(dst, Attribute{rule.Fair[j], text})
+		}
+	}
+	return dst
+}
+
+func (m *Matches) sharer(i int) []string {
+	match := &m.List[i]
+	return m.keys[match.key+len(match.Rule.keyParts):][:len(match.Rule.fairParts)]
 }

@@ -31,3 +31,5 @@ const (
 func (k Kind) String() string {
 	return [...]string{"empty", "a single value", "a list", "a map"}[k]
 }
+
+func scalar(text string) *Node { return &Node{Kind: Scalar, Text: text} }

@@ -156,3 +156,8 @@ func (s *scratch) upper(text string) string {
 	}
 	return s.since(start)
 }
+
+// Normal returns a value as requests with it are counted.
+func (s *Set) Normal(attribute, text string) string {
+	return new(scratch).normalise(s.formOf(attribute), text).counted
+}

@@ -75,6 +75,8 @@ var (
 	numberSyntax = regexp.MustCompile(`^(\d+(_\d+)*(\.\d+)?|\.\d+)([eE][-+]?\d{1,3})?$`)
 )
 
+const maxPeriodDays = meter.MaxPeriod / meter.Day
+
 func parseRate(text string) (Rate, error) {
 	countText, periodText, found := strings.Cut(text, "/")
 	if !found {
@@ -82,30 +84,28 @@ func parseRate(text string) (Rate, error) {
 	}
 	rate := Rate{written: strings.TrimSpace(periodText)}
 	var err error
-	if rate.Count, err = parseCount(strings.TrimSpace(countText)); err != nil {
+	if rate.Count, err = ParseCount(strings.TrimSpace(countText)); err != nil {
 		return Rate{}, fmt.Errorf("has a count that %w", err)
 	}
-	if rate.Period, rate.calendar, err = parsePeriod(rate.written); err != nil {
+	if rate.Period, rate.calendar, err = parsePeriod(rate.written, maxPeriodDays); err != nil {
 		return Rate{}, fmt.Errorf("has a period that %w", err)
 	}
 	return rate, nil
 }
 
 // ParseDuration reads a length of time as a rule file spells it, such as 90s or 7d.
-func ParseDuration(text string) (time.Duration, error) {
-	d, calendar, err := parsePeriod(text)
+func ParseDuration(text string) (time.Duration, error) { return parseDurationUpTo(text, maxPeriodDays) }
+
+func parseDurationUpTo(text string, days int64) (time.Duration, error) {
+	d, calendar, err := parsePeriod(text, days)
 	if calendar.varies() {
 		err = errors.New("has no fixed length")
 	}
 	return d, err
 }
 
-// parsePeriod reads a unit with an optional number before it.
-func parsePeriod(text string) (time.Duration, span, error) {
-	return parsePeriodUpTo(text, meter.MaxPeriod/meter.Day)
-}
-
-func parsePeriodUpTo(text string, days int64) (time.Duration, span, error) {
+// parsePeriod reads a unit with an optional number before it, of that many days at most.
+func parsePeriod(text string, days int64) (time.Duration, span, error) {
 	parts := periodSyntax.FindStringSubmatch(text)
 	if parts == nil {
 		return 0, 0, errors.New("is not a number and a unit")
@@ -155,7 +155,8 @@ func parseNumber(text string) (float64, error) {
 	return number, nil
 }
 
-func parseCount(text string) (int64, error) {
+// ParseCount reads a whole number as a rule file spells it.
+func ParseCount(text string) (int64, error) {
 	number, err := parseNumber(text)
 	switch {
 	case err != nil:
@@ -167,8 +168,13 @@ func parseCount(text string) (int64, error) {
 	return int64(number), err
 }
 
-// ParseCount reads a whole number as a rule file spells it.
-func ParseCount(text string) (int64, error) { return parseCount(text) }
-
 // ParseTime reads a date or a time as a rule file's until spells it.
-func ParseTime(text string) (time.Time, error) { return parseUntil(strings.TrimSpace(text)) }
+func ParseTime(text string) (time.Time, error) {
+	text = strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", time.DateOnly} {
+		if t, err := time.Parse(layout, text); err == nil && !t.IsZero() {
+			return t, nil
+		}
+	}
+	return time.Time{}, errors.New("is not a date, or a time with an offset")
+}

@@ -128,12 +128,19 @@ func choice[T ~string](c *compiler, f *Field, options ...T) T {
 
 func (c *compiler) count(f *Field, least, most int64) (int64, bool) {
 	return read(c, f, fmt.Sprintf("give a whole number from %d to %d", least, most), func(text string) (int64, error) {
-		n, err := parseCount(text)
+		n, err := ParseCount(text)
 		if err == nil && (n < least || n > most) {
 			err = errors.New("is out of range")
 		}
 		return n, err
 	})
+}
+
+func (c *compiler) optionalCount(f *Field) *int64 {
+	if count, ok := read(c, f, "give a whole number", ParseCount); ok {
+		return &count
+	}
+	return nil
 }
 
 // positive reads a number above 0. A percentage is read as its fraction.

@@ -66,7 +66,7 @@ func (s *Set) Lasting() map[string]string {
 	sums := map[string]string{}
 	for _, r := range s.Rules {
 		if r.Base != nil && r.isLasting() && len(sums) < most {
-			text := slices.Clone(r.Base.digest[:])
+			text := slices.Clone(r.Base.family[:])
 			for _, name := range r.Key {
 				text = fmt.Append(text, s.folded[name])
 			}

@@ -33,7 +33,7 @@ func (s *Set) RestartsFrom(old *Set) (list []Restart) {
 	has, had := s.families(), old.families()
 	added := map[shape][]*Rule{}
 	for _, r := range s.Rules {
-		if r.Base != nil && !had[r.Base.digest] && old.Rule(r.Name) == nil && len(r.RenamedFrom) == 0 {
+		if r.Base != nil && !had[r.Base.family] && old.Rule(r.Name) == nil && len(r.RenamedFrom) == 0 {
 			added[r.shape()] = append(added[r.shape()], r)
 		}
 	}
@@ -42,16 +42,16 @@ func (s *Set) RestartsFrom(old *Set) (list []Restart) {
 			continue
 		}
 		restart, heir := Restart{Rule: r.Name}, s.Renamed(r.Name)
-		gone := slices.DeleteFunc(r.Scopes(), func(t *Tier) bool { return has[t.digest] })
-		isNew := func(o *Override) bool { return !had[o.Tier.digest] && o.Until.IsZero() }
+		gone := slices.DeleteFunc(r.Scopes(), func(t *Tier) bool { return has[t.family] })
+		isNew := func(o *Override) bool { return !had[o.Tier.family] && o.Until.IsZero() }
 		switch recounted := s.recounted(old, r.Key); {
-		case has[r.Base.digest] && recounted != "":
+		case has[r.Base.family] && recounted != "":
 			restart.Message, gone = recounted, r.Scopes()
-		case has[r.Base.digest] && heir != nil && slices.ContainsFunc(heir.Overrides, isNew) && (len(gone) > 0 || r.Algorithm.isWindow()):
+		case has[r.Base.family] && heir != nil && slices.ContainsFunc(heir.Overrides, isNew) && (len(gone) > 0 || r.Algorithm.isWindow()):
 			restart.Message = "an override that has counters of its own is new or has other conditions, so the requests under it start from nothing"
 		case len(gone) == 0:
 			continue
-		case has[r.Base.digest]:
+		case has[r.Base.family]:
 			restart.Message, restart.Removed = "an override that has counters of its own is removed", true
 		case heir != nil && heir.Base != nil:
 			restart.Message = "its " + r.changeIn(heir) + " changes, so every key starts from nothing"
@@ -71,12 +71,12 @@ func (s *Set) RestartsFrom(old *Set) (list []Restart) {
 	return append(list, s.strandedAccounts(old)...)
 }
 
-func (s *Set) families() map[digest]bool {
-	all := map[digest]bool{}
+func (s *Set) families() map[family]bool {
+	all := map[family]bool{}
 	for _, r := range s.Rules {
 		if r.Base != nil {
 			for _, t := range r.Scopes() {
-				all[t.digest] = true
+				all[t.family] = true
 			}
 		}
 	}

@@ -147,10 +147,10 @@ func (r *Rule) Anchor() string {
 	return r.set.slots.names[r.calendar.slot]
 }
 
-// Needs returns the first such attribute that a request must bring to match the rule, or "".
-func (r *Rule) Needs(such func(attribute string) bool) string {
+// Needs returns the first attribute that a request must bring to match the rule, and that wanted picks, or "".
+func (r *Rule) Needs(wanted func(attribute string) bool) string {
 	for _, c := range r.match.all {
-		if name := r.set.slots.names[c.slot]; c.segment == 0 && such(name) {
+		if name := r.set.slots.names[c.slot]; c.segment == 0 && wanted(name) {
 			return name
 		}
 	}
@@ -181,6 +181,7 @@ const (
 	Concurrency   Algorithm = "concurrency"
 )
 
+func (a Algorithm) isBucket() bool { return a == TokenBucket || a == LeakyBucket }
 func (a Algorithm) isWindow() bool { return a == FixedWindow || a == SlidingWindow || a == SlidingLog }
 
 // Action is what a rule does to the requests that it matches.
@@ -214,7 +215,7 @@ type Tier struct {
 	// where there is no one such time: for concurrency, a month or a year.
 	Window int64
 
-	digest  digest
+	family  family
 	limit   meter.Limit
 	current []atomic.Pointer[placedLimit] // of a calendar rule: the one last used, by anchor
 }
@@ -232,7 +233,7 @@ type Override struct {
 
 func (o *Override) expired(now int64) bool { return !o.Until.IsZero() && now >= o.Until.UnixMicro() }
 
-func (o *Override) lacksRightly(m *Matches) bool {
+func (o *Override) lacksAbsent(m *Matches) bool {
 	for _, at := range o.absent {
 		if m.values[at].counted != "" {
 			return false

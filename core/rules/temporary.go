@@ -45,13 +45,12 @@ func idOf(text []byte) string {
 
 // ReadTemporary reads an override as a rule file has it. Whether it suits the rule, Overriding tells. The error is always Faults.
 func ReadTemporary(rule string, n *Node) (*Temporary, error) {
-	const mend = "write attribute: value, such as { method: GET }"
 	c, t := new(compiler), &Temporary{Rule: rule, Match: map[string][]string{}}
 	o := c.object(&Field{Name: "an override", Line: n.Line, Value: n}, overrideFields...)
-	for _, condition := range c.byAttribute(o["match"], mend) {
+	for _, condition := range c.byAttribute(o["match"], conditionsMend) {
 		values := []string{}
-		for _, item := range c.list(condition, mend) {
-			if c.has(item, Scalar, mend) {
+		for _, item := range c.list(condition, conditionsMend) {
+			if c.has(item, Scalar, conditionsMend) {
 				values = append(values, item.Value.Text)
 			}
 		}
@@ -60,15 +59,8 @@ func ReadTemporary(rule string, n *Node) (*Temporary, error) {
 	if _, valid := c.rate(o["rate"]); valid {
 		t.Rate = strings.TrimSpace(o["rate"].Value.Text)
 	}
-	for _, number := range []struct {
-		name string
-		into **int64
-	}{{"burst", &t.Burst}, {"limit", &t.Limit}} {
-		if count, given := read(c, o[number.name], "give a whole number", parseCount); given {
-			*number.into = &count
-		}
-	}
-	t.Until, _ = read(c, o["until"], untilMend, parseUntil)
+	t.Burst, t.Limit = c.optionalCount(o["burst"]), c.optionalCount(o["limit"])
+	t.Until, _ = read(c, o["until"], untilMend, ParseTime)
 	if t.Until = t.Until.UTC(); t.Until.Year() > 9999 {
 		c.wrong(o["until"], "is past the year 9999", untilMend)
 	}
@@ -81,7 +73,6 @@ func ReadTemporary(rule string, n *Node) (*Temporary, error) {
 
 // Node is the override as a rule file has it.
 func (t *Temporary) Node() *Node {
-	scalar := func(text string) *Node { return &Node{Kind: Scalar, Text: text} }
 	match := &Node{Kind: Map}
 	for _, name := range slices.Sorted(maps.Keys(t.Match)) {
 		values := &Node{Kind: List}
@@ -93,16 +84,7 @@ func (t *Temporary) Node() *Node {
 		}
 		match.Fields = append(match.Fields, Field{Name: name, Value: values})
 	}
-	fields := []Field{{Name: "match", Value: match}}
-	if t.Rate != "" {
-		fields = append(fields, Field{Name: "rate", Value: scalar(t.Rate)})
-	}
-	if t.Burst != nil {
-		fields = append(fields, Field{Name: "burst", Value: scalar(fmt.Sprint(*t.Burst))})
-	}
-	if t.Limit != nil {
-		fields = append(fields, Field{Name: "limit", Value: scalar(fmt.Sprint(*t.Limit))})
-	}
+	fields := append([]Field{{Name: "match", Value: match}}, Numbers{t.Rate, t.Burst, t.Limit}.fields()...)
 	return &Node{Kind: Map, Fields: append(fields, Field{Name: "until", Value: scalar(t.Until.Format(time.RFC3339Nano))})}
 }
 
@@ -177,7 +159,7 @@ func (m *Matches) Undecided(now int64) (names []string) {
 		if o.Tier == chosen.Tier || o.Tier.ID == "" && chosen.Tier.OfAccount() {
 			break
 		}
-		known, possible := len(names), !o.expired(now) && o.lacksRightly(m)
+		known, possible := len(names), !o.expired(now) && o.lacksAbsent(m)
 		for _, c := range o.match.all {
 			name := m.set.slots.names[c.slot]
 			if m.values[c.slot].compared != "" || slices.ContainsFunc(m.given, func(a Attribute) bool { return strings.EqualFold(a.Name, name) }) {

@@ -3,12 +3,12 @@ package rules
 // trie has a state for each start of some words. It is Aho and Corasick's automaton,
 // which finds all the words in one pass over a text. State 0 is the empty text.
 type trie struct {
-	states []state
+	states []trieState
 	bytes  []byte      // the one that leads to each state
 	firsts *[256]int32 // the children of state 0, by their byte
 }
 
-type state struct {
+type trieState struct {
 	from, to int32 // its children
 	word     int32 // the number, from 1, of the word that it spells
 	fallback int32 // the longest other state that its text ends with
@@ -18,7 +18,7 @@ type state struct {
 // newTrie takes some distinct words in order, none of them empty.
 func newTrie(words []string) (t trie) {
 	type below struct{ first, end, depth int }
-	t.states, t.bytes = make([]state, 1), make([]byte, 1)
+	t.states, t.bytes = make([]trieState, 1), make([]byte, 1)
 	for at, queue := 0, []below{{0, len(words), 0}}; len(queue) > 0; at, queue = at+1, queue[1:] {
 		b := queue[0]
 		if len(words[b.first]) == b.depth {
@@ -31,7 +31,7 @@ func newTrie(words []string) (t trie) {
 			for b.first < b.end && words[b.first][b.depth] == c {
 				b.first++
 			}
-			t.states, t.bytes, queue = append(t.states, state{}), append(t.bytes, c), append(queue, below{first, b.first, b.depth + 1})
+			t.states, t.bytes, queue = append(t.states, trieState{}), append(t.bytes, c), append(queue, below{first, b.first, b.depth + 1})
 		}
 		t.states[at].to = int32(len(t.states))
 	}

@@ -99,11 +99,11 @@ func TestWhatTheFirstReleaseWouldMisreadIsNamed(t *testing.T) {
 		"key: ip/24", `match: {a: "*b"}`, "match: {a: 10.0.0.0/8}", "unless: [{a: b}]", "start: a", "cost: 1", "charge_on: 200", "hidden: false",
 		"renamed_from: a", `overrides: [{match: {a: "b*c"}, rate: 2/h}]`,
 	} {
-		if oneRule(t, "algorithm: fixed_window, rate: 1/h, "+fields).NewField(release.First) == "" {
+		if oneRule(t, "algorithm: fixed_window, rate: 1/h, "+fields).NewFieldSince(new(rules.Set), release.First) == "" {
 			t.Error(fields)
 		}
 	}
-	if oneRule(t, "algorithm: fixed_window, rate: 1/year").NewField(release.First) == "" || oneRule(t, "rate: 1/s, key: ip, match: {a: b*, ip: 10.0.0.0/8}, unless: {a: c}").NewField(release.First) != "" {
+	if oneRule(t, "algorithm: fixed_window, rate: 1/year").NewFieldSince(new(rules.Set), release.First) == "" || oneRule(t, "rate: 1/s, key: ip, match: {a: b*, ip: 10.0.0.0/8}, unless: {a: c}").NewFieldSince(new(rules.Set), release.First) != "" {
 		t.Error("a year is new, and a prefix is not")
 	}
 }

@@ -42,7 +42,7 @@ func (m *Matches) merge(known int, view uint64) {
 	for i := known; i < len(m.List); i++ {
 		rule := m.List[i].Rule
 		same := func(j int) bool {
-			return j < known && (m.List[j].Rule == rule || max(m.List[j].Rule.Index, rule.Index) < 0) // each SentLimitRule is made anew
+			return j < known && (m.List[j].Rule == rule || max(m.List[j].Rule.Index, rule.Index) < 0) // each sentLimitRule is made anew
 		}
 		j, _ := slices.BinarySearchFunc(m.List[:known], rule.Index, byRule)
 		for same(j) && !m.sameCounter(i, j) {
@@ -60,5 +60,5 @@ func (m *Matches) merge(known int, view uint64) {
 
 func (m *Matches) sameCounter(i, j int) bool {
 	a, b := m.List[i].Tier, m.List[j].Tier
-	return (a == b || a.digest == b.digest) && slices.Equal(m.key(i), m.key(j))
+	return (a == b || a.family == b.family) && slices.Equal(m.key(i), m.key(j))
 }

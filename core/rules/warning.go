@@ -94,7 +94,7 @@ func (c *compiler) checkValue(f *Field) {
 // checkRule finds the parts of a valid rule that cannot have an effect.
 func (c *compiler) checkRule(d *draft) {
 	for i := range d.unless {
-		if cs := &d.unless[i]; cs.follow(&d.match) {
+		if cs := &d.unless[i]; cs.followFrom(&d.match) {
 			// An oddly spelled path is still caught, and that may be the point.
 			c.warn(d.Line, !cs.readsPath, "unless holds for all that the rule matches, so it never applies", "narrow unless, or write mode: off")
 		} else if cs.exclude(&d.match) {
@@ -132,12 +132,12 @@ func (c *compiler) checkRule(d *draft) {
 
 func (c *compiler) checkOverride(d *draft, o *Override, earlier []*Override) {
 	// One that ends is often a later thought, put in front of another.
-	hides := func(first *Override) bool { return first.Until.IsZero() && first.match.follow(&o.match, &d.match) }
+	hides := func(first *Override) bool { return first.Until.IsZero() && first.match.followFrom(&o.match, &d.match) }
 	line, says := d.fields["overrides"].Value.Items[o.Tier.Index-1].Line, fmt.Sprintf("an override of %s never applies, since ", d.Describe(o.Tier))
 	switch i := slices.IndexFunc(earlier, hides); {
 	case o.match.exclude(&d.match):
 		c.warn(line, true, says+"the rule matches none of its requests", "widen the rule's match, or make it a rule of its own")
-	case slices.ContainsFunc(d.unless, func(cs conditions) bool { return !cs.readsPath && cs.follow(&o.match) }):
+	case slices.ContainsFunc(d.unless, func(cs conditions) bool { return !cs.readsPath && cs.followFrom(&o.match) }):
 		c.warn(line, true, says+"unless holds for all its requests", "remove one of them")
 	case i >= 0:
 		c.warn(line, !earlier[i].match.readsPath && !earlier[i].match.impliesHead(), says+"an earlier one takes all its requests", "put the narrower override first")
@@ -154,7 +154,7 @@ func (c *compiler) checkSet(o object) {
 	}
 	for _, r := range c.set.Rules {
 		covers := func(e *Rule) bool {
-			return (e.Descriptor == nil || slices.Equal(e.Descriptor, r.Descriptor)) && e.match.follow(&r.match)
+			return (e.Descriptor == nil || slices.Equal(e.Descriptor, r.Descriptor)) && e.match.followFrom(&r.match)
 		}
 		if i := slices.IndexFunc(exemptions, covers); i >= 0 && r.Base != nil && r.Mode != Off {
 			c.rule = r.Name

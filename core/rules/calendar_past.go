@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"strings"
 	"time"
 
 	"github.com/weir-limiter/weir/core/meter"
@@ -45,19 +44,4 @@ func (r *Rule) Zone() *time.Location {
 		return time.UTC
 	}
 	return r.calendar.zone
-}
-
-// Scope spells the requests that the tier counts apart from the rule's others, or is empty.
-func (r *Rule) Scope(t *Tier) string {
-	for _, o := range r.Overrides {
-		if o.Tier.digest == t.digest {
-			return strings.NewReplacer(`["`, "", `"]`, "", `" "`, "|").Replace(o.scope)
-		}
-	}
-	return ""
-}
-
-// Normal returns a value as requests with it are counted.
-func (s *Set) Normal(attribute, text string) string {
-	return new(scratch).normalise(s.formOf(attribute), text).counted
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/weir-limiter/weir/core/meter"
 )
 
 // Billable is what a request may owe, whatever its unread accounts turn out to say.
@@ -109,4 +111,14 @@ func (r *Rule) Grain() int64 {
 		return quarter.Microseconds()
 	}
 	return time.Second.Microseconds()
+}
+
+// Bill marks a limit of this rule as one that keeps usage, or has only credits.
+func (r *Rule) Bill(l *meter.Limit) {
+	if r.Algorithm != FixedWindow || !l.IsFixedWindow() { // a ticket's may be from before an edit
+		return
+	}
+	if l.Prepaid = l.Size == 0 && r.Mode != Meter; r.Usage != nil {
+		l.Retain = r.Usage.Keep.Microseconds()
+	}
 }
