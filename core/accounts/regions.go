@@ -87,6 +87,11 @@ func (d *Directory) edit(ctx context.Context, h rules.Holder, change func(docume
 	})
 }
 
+// Replicated reports whether another region makes up for any accounts that a store has lost.
+func (d *Directory) Replicated() bool {
+	return d.options.Replica.AtWholeHome() && d.options.Replica.Count() > 1 && !d.Lost()
+}
+
 func (d *Directory) share() {
 	d.options.Replica.ShareRecords(replica.Records{
 		Prefix: prefix,

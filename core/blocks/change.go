@@ -17,6 +17,8 @@ const (
 	bytesPerEntry = 16
 	// remember is how long an unblock is kept, to outweigh older copies. A copy that is older still is dropped.
 	remember = 7 * 24 * time.Hour
+	// rememberParted is that time for an unblock that some region has not heard of.
+	rememberParted = 365 * 24 * time.Hour
 )
 
 // Why a change failed, apart from documents.ErrUnreadable and the store's own errors, after which nothing has changed.
@@ -112,7 +114,10 @@ func (l *List) commit(changes []*change) {
 func (l *List) apply(c *change) (changed int, err error) {
 	v, now := l.view.Load(), store.Now()
 	entries, adds, newest := c.wanted[:0], false, max(now, l.derived.Load().given.newest)
-	repeated := 0
+	repeated, kept := 0, remember
+	if c.parted {
+		kept = rememberParted
+	}
 	for i, e := range c.wanted {
 		old := v.find(e.subject)
 		switch e.at = now; {
@@ -128,7 +133,7 @@ func (l *List) apply(c *change) (changed int, err error) {
 			continue
 		}
 		e.at = max(e.at, old.at+1) // later, whatever the clocks say
-		e.keep = max(e.until, min(old.keep, now+remember.Microseconds()))
+		e.keep = max(e.until, min(old.keep, now+kept.Microseconds()))
 		entries = append(entries, e)
 	}
 	news := sorted(entries)

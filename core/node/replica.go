@@ -18,7 +18,7 @@ import (
 func (n *Node) openReplica() {
 	o := replica.Options{
 		View: n.Regions.View, Log: n.options.Log, OnGap: n.tellOfGap,
-		Rules: func(yield func(*rules.Set) bool) { n.Book.Sets()(yield) },
+		Rules: n.currentSet, PastRules: func(yield func(*rules.Set) bool) { n.Book.PastSets(yield) },
 	}
 	for _, r := range n.options.Regions {
 		o.Names = append(o.Names, r.Name)

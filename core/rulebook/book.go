@@ -5,7 +5,6 @@ package rulebook
 
 import (
 	"hash/crc32"
-	"iter"
 	"sync/atomic"
 	"time"
 
@@ -123,18 +122,13 @@ func (b *Book) File() string { return b.options.File }
 // History lists the edition and the versions kept from before it, newest first.
 func (e *Edition) History() []Revision { return e.history.revisions() }
 
-// Sets yields the rules in force, and then compiles each earlier version that is kept.
-func (b *Book) Sets() iter.Seq[*rules.Set] {
-	return func(yield func(*rules.Set) bool) {
-		e := b.Current()
-		if !yield(e.Set) {
+// PastSets compiles and yields each earlier version that is kept.
+func (b *Book) PastSets(yield func(*rules.Set) bool) {
+	e := b.Current()
+	for _, r := range e.History()[1:] {
+		_, text, _ := e.history.at(r.Version)
+		if set, err := b.Compile(text); err == nil && !yield(set) {
 			return
-		}
-		for _, r := range e.History()[1:] {
-			_, text, _ := e.history.at(r.Version)
-			if set, err := b.Compile(text); err == nil && !yield(set) {
-				return
-			}
 		}
 	}
 }

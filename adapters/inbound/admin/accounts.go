@@ -81,7 +81,7 @@ func (a *api) accountRoutes(ctx *fasthttp.RequestCtx) error {
 		return a.oneAccount(ctx, set, attribute, value)
 	case !one && ctx.IsGet():
 		list := func(ctx *fasthttp.RequestCtx) error { return a.listAccounts(ctx, set, attribute) }
-		if len(ctx.QueryArgs().Peek("text")) == 0 { // a search is no export
+		if len(ctx.QueryArgs().Peek("text")) == 0 && !a.Accounts.Replicated() { // a search is no export
 			list = a.unlessLost(list)
 		}
 		return list(ctx)

@@ -166,6 +166,10 @@ func (r *Replica) copyListed(ctx context.Context, from, to Member) error {
 func (r *Replica) copyChanges(ctx context.Context, w route) error {
 	fresh, copied := changesIn(w.from.distant(), toCopy, w.to.Name), changesIn(w.from.distant(), toRecheck, w.to.Name)
 	began := store.Now()
+	if len(w.snapshot().Roots) == 0 { // no rule has had records, so the store need not allow them
+		w.note(func(l *link) { l.Changes = began })
+		return nil
+	}
 	err := eachPage(ctx, fresh, func(ctx context.Context, page []documents.Entry[change]) error {
 		return r.copyPage(ctx, w.from, w.to, page, true, func(b *batch) error {
 			if err := write(ctx, copied, entriesFor(b.in, b.ids, store.Now())); err != nil {

@@ -14,10 +14,12 @@ import (
 // fill copies every record, once in each era. It notes its place after each page, so that another copier can go on from there.
 func (r *Replica) fill(ctx context.Context, w route) error {
 	if l, now := w.link(), w.from.state; l.Born < now.Born {
-		if l.Born != 0 {
-			if err := r.options.OnGap(ctx, Gap{Region: w.from.Name, Emptied: now.Emptied, At: now.Born, Since: cmp.Or(l.through(), l.Born)}); err != nil {
-				return err
+		if l.Born == 0 {
+			for set := range r.options.PastRules {
+				w.change(func(s *state) { s.addRoots(r.rootsOf(set)) })
 			}
+		} else if err := r.options.OnGap(ctx, Gap{Region: w.from.Name, Emptied: now.Emptied, At: now.Born, Since: cmp.Or(l.through(), l.Born)}); err != nil {
+			return err
 		}
 		w.note(func(l *link) { l.age = now.age })
 	}
@@ -105,8 +107,9 @@ func (r *Replica) closeLinks(ctx context.Context, name string) {
 			err = r.options.OnGap(ctx, Gap{Region: m.Name, Retired: true, At: m.Retired, Since: cmp.Or(l.through(), l.Born)})
 		}
 		for _, list := range []string{toCopy, toRecheck} {
-			changes := changesIn(at.distant(), list, m.Name)
-			err = cmp.Or(err, eachPage(ctx, changes, func(ctx context.Context, page []documents.Entry[change]) error { return remove(ctx, changes, page) }))
+			if changes := changesIn(at.distant(), list, m.Name); len(s.Roots) > 0 {
+				err = cmp.Or(err, eachPage(ctx, changes, func(ctx context.Context, page []documents.Entry[change]) error { return remove(ctx, changes, page) }))
+			}
 		}
 		if r.trouble(ctx, t, err, "retired", m.Name); err == nil {
 			t.change(func(s *state) { s.From[m.Name] = link{Closed: true} })

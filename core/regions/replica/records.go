@@ -36,6 +36,13 @@ func (r *Replica) ShareRecords(kind Records) {
 	}
 }
 
+func (r *Replica) rootsOf(set *rules.Set) (roots []string) {
+	for _, kind := range r.kinds {
+		roots = append(roots, kind.Roots(set)...)
+	}
+	return roots
+}
+
 // kindOf returns nil for a collection that is not shared.
 func (r *Replica) kindOf(name string) *Records {
 	if i := slices.IndexFunc(r.kinds, func(k *Records) bool { return strings.HasPrefix(name, k.Prefix) }); i >= 0 {

@@ -45,9 +45,10 @@ const (
 type Options struct {
 	View  func() *regions.View
 	Names []string // of all the regions that this instance has an address for
-	// Rules yields those in force, and then the earlier versions that are known.
-	Rules iter.Seq[*rules.Set]
-	Log   *slog.Logger
+	Rules func() *rules.Set
+	// PastRules yields their earlier versions, under which a store from before there were regions may have records.
+	PastRules iter.Seq[*rules.Set]
+	Log       *slog.Logger
 	// OnGap is told, at least once, of a region whose latest writes may never be copied.
 	OnGap func(context.Context, Gap) error
 }

@@ -3,6 +3,7 @@ package replica
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/weir-limiter/weir/core/documents"
@@ -78,6 +79,10 @@ func (s *state) clone() *state {
 	next.From = map[string]link{}
 	maps.Copy(next.From, s.From)
 	return &next
+}
+
+func (s *state) addRoots(more []string) {
+	s.Roots = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Roots, more))))
 }
 
 func (s *state) lagBehind(region string) time.Duration {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -149,7 +148,7 @@ func (r *Replica) attend(ctx context.Context, name string) {
 
 // review brings what a state says of the other stores up to date.
 func (r *Replica) review(s *state, name string) {
-	roots, era := slices.Clone(s.Roots), s.era(r.options.View().Roster)
+	roots, era := r.rootsOf(r.options.Rules()), s.era(r.options.View().Roster)
 	fromAll, fromWhole := true, false
 	for _, m := range r.Members() {
 		if l := s.From[m.Name]; m.Name != name {
@@ -161,16 +160,8 @@ func (r *Replica) review(s *state, name string) {
 			fromAll, fromWhole = fromAll && filled, fromWhole || filled && m.state.Whole && l.Born == m.state.Born
 		}
 	}
-	for set := range r.options.Rules {
-		for _, kind := range r.kinds {
-			roots = append(roots, kind.Roots(set)...)
-		}
-		if s.Beat > 1 { // the past matters for a store that was in use before there were regions
-			break
-		}
-	}
-	slices.Sort(roots)
-	s.Roots, s.Whole = slices.Compact(roots), s.Whole || fromAll || fromWhole
+	s.addRoots(roots)
+	s.Whole = s.Whole || fromAll || fromWhole
 }
 
 // term is an instance's time as the copier of one store. Two at once would only do the same work twice.
