@@ -4,11 +4,13 @@ import { asApiError } from "./api.js";
 import { h } from "./dom.js";
 import { refresh } from "./live.js";
 
-export const toasts = h("div", { class: "toasts", role: "status" });
+export const toasts = h("div", { class: "toasts", role: "status", popover: "manual" });
 
 /** @param {"good" | "warn" | "bad"} tone @param {string} text */
 export function toast(tone, text) {
   const message = h("div", `toast ${tone}`, h("span", {}, text));
+  toasts.hidePopover();
+  toasts.showPopover(); // anew, to lie above any open dialog
   toasts.append(message);
   if (toasts.childElementCount > 3) toasts.firstChild?.remove();
   setTimeout(() => message.remove(), tone === "good" ? 4000 : 12_000);

@@ -105,7 +105,7 @@ function rulesCard(stats, focusOn) {
   /** @param {number[]} curve @param {string} tone */
   const rate = (curve, tone) => h("span", lately(stats, curve) ? tone : "muted", compact(lately(stats, curve)));
   const rows = shown.map(({ rule: name, live: curves, totals, waiting, rate: adapted, ...traffic }) => {
-    const rule = written.get(name) ?? { name };
+    const rule = written.get(name) ?? { name, ...(name === "blocked-addresses" && { action: "block" }) };
     const refusal = modeOf(rule) === "shadow" ? "would_refuse" : "refused";
     return {
       id: name,

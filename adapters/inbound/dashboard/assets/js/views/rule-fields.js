@@ -49,11 +49,6 @@ export const rareRows = [
     { path: "fallback_factor", label: "Share in an outage, times", example: "2", only: algorithms },
   ],
   [
-    { path: "descriptor", label: "Envoy descriptor's keys", example: "team, job", kind: "list" },
-    { path: "replaces", label: "Replaces the rules", example: "team-limit", kind: "list", needs: "descriptor" },
-    { path: "scope", label: "The limit is", options: ["global", "region"], labels: ["for all regions together", "for each region"], only: algorithms, regional: true },
-  ],
-  [
     { path: "refund_on", label: "Give back on", example: "429, 5xx", kind: "list", only: rated },
     { path: "charge_on", label: "Charge only on", example: "401, 403", kind: "list", only: rated },
     { path: "reset_on", label: "Reset on", example: "2xx", kind: "list", only: rated },
@@ -68,5 +63,10 @@ export const rareRows = [
     { path: "adaptive.latency", label: "When slower than", example: "200ms", needs: "adaptive.min", only: rated },
     { path: "adaptive.warm_up", label: "Warm up over", example: "2min", needs: "adaptive.min", only: rated },
     { path: "queue.max_size", label: "Longest queue", example: "1000", needs: "queue.max_wait", only: queued },
+  ],
+  [
+    { path: "descriptor", label: "Envoy descriptor's keys", example: "team, job", kind: "list" },
+    { path: "replaces", label: "Replaces the rules", example: "team-limit", kind: "list", needs: "descriptor" },
+    { path: "scope", label: "The limit is", options: ["global", "region"], labels: ["for all regions together", "for each region"], only: algorithms, regional: true },
   ],
 ];
