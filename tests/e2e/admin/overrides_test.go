@@ -102,10 +102,10 @@ func TestALookUpSaysWhatTheLimitDependsOn(t *testing.T) {
 		expect(t, call(s, "POST key", `{"rule": "api", "attributes": {"client": "acme"`+attributes+`}}`), 200, says)
 	}
 	look("", `"depends_on":["method","plan"]`)
-	look(`, "plan": "pro"`, `"limit":50,"remaining":50,"reset_ms":0,"used":0}`)
-	look(`, "plan": "", "method": "GET"`, `"limit":5,"remaining":5,"reset_ms":0,"used":0}`)
+	look(`, "plan": "pro"`, `"limit":50,"remaining":50,"reset_ms":0,"used":0,"rate":"50/s"`)
+	look(`, "plan": "", "method": "GET"`, `"limit":5,"remaining":5,"reset_ms":0,"used":0,"rate":"5/s"`)
 	override(t, s, `"match": {"client": "acme"}, "rate": "9/s", "for": "1h"`)
-	look("", `"limit":9,"remaining":9,"reset_ms":0,"used":0}`)
+	look("", `"limit":9,"remaining":9,"reset_ms":0,"used":0,"rate":"9/s"`)
 	override(t, s, `"match": {"host": "shop"}, "rate": "3/s", "for": "1h"`)
 	look("", `"depends_on":["host"]`)
 }
