@@ -30,10 +30,11 @@ func (t *Table) Changed(visit func(*Record)) {
 	for i := range t.shards {
 		s := &t.shards[i]
 		s.Lock()
+		for _, key := range s.changed { // on its own, so that the cache misses overlap
+			s.find(key).flags &^= listed
+		}
 		for _, key := range s.changed {
-			c := s.find(key)
-			c.flags &^= listed
-			r = s.record(key, c)
+			r = s.record(key, s.find(key))
 			visit(&r)
 		}
 		if len(s.changed) == 0 {

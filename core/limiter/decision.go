@@ -48,13 +48,14 @@ type Decision struct {
 	Set     *rules.Set
 	Matches rules.Matches
 
-	group    store.Group
-	groups   [1]*store.Group
-	identity []byte
-	billed   []Billed
-	unbilled *Unbilled // what it owes if it is admitted, once its account can be read
-	gated    bool      // some limit is
-	amounts  []amount  // of an Envoy call
+	group     store.Group
+	groups    [1]*store.Group
+	identity  []byte
+	unordered []store.Charge
+	billed    []Billed
+	unbilled  *Unbilled // what it owes if it is admitted, once its account can be read
+	gated     bool      // some limit is
+	amounts   []amount  // of an Envoy call
 }
 
 // Limit is where one rule stands for this request.

@@ -7,7 +7,6 @@ import (
 
 	"github.com/weir-limiter/weir/core/meter"
 	"github.com/weir-limiter/weir/core/rules"
-	"github.com/weir-limiter/weir/core/store"
 )
 
 // plan matches the rules and builds the group of charges. A request that is blocked
@@ -145,19 +144,20 @@ func (e *Engine) patience(r *Request, q *rules.Queue) int64 {
 // orderCharges puts the most specific key first. Where charges are taken one by one,
 // an abuser is then stopped by its own limit before it touches those that it shares.
 func (d *Decision) orderCharges() {
-	type placed struct {
-		limit  *Limit
-		charge store.Charge
-	}
-	order := make([]placed, 0, 8)
+	order := make([]*Limit, 0, 8)
 	for i := range d.Limits {
 		if l := &d.Limits[i]; l.charge >= 0 {
-			order = append(order, placed{l, d.group.Charges[l.charge]})
+			order = append(order, l)
 		}
 	}
-	slices.SortStableFunc(order, func(a, b placed) int { return cmp.Compare(a.limit.breadth(), b.limit.breadth()) })
-	for i, p := range order {
-		p.limit.charge, d.group.Charges[i] = i, p.charge
+	narrower := func(a, b *Limit) int { return cmp.Compare(a.breadth(), b.breadth()) }
+	if slices.IsSortedFunc(order, narrower) {
+		return
+	}
+	slices.SortStableFunc(order, narrower)
+	d.unordered = append(d.unordered[:0], d.group.Charges...)
+	for i, l := range order {
+		d.group.Charges[i], l.charge = d.unordered[l.charge], i
 	}
 }
 

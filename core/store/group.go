@@ -68,41 +68,34 @@ const (
 // is the one step that every store makes atomic. It reports whether the states
 // need saving; if not, their entries were not written to.
 func (g *Group) Run(states []*meter.State, now int64) (changed bool) {
+	return g.RunFair(states, nil, now)
+}
+
+// RunFair is Run for any group. If it IsFair, marks[i] is the mark of Charges[i], or nil if that has none.
+func (g *Group) RunFair(states, marks []*meter.State, now int64) (changed bool) {
 	g.Admitted, g.Degraded, g.Now, g.Err = true, false, now, nil
 	for i := range g.Charges {
 		c := &g.Charges[i]
-		c.Outcome = states[i].Judge(&c.Charge, now)
+		if marks == nil { // spares a copy of the outcome
+			c.Outcome = states[i].Judge(&c.Charge, now)
+		} else {
+			c.Outcome = states[i].JudgeFair(&c.Charge, marks[i], now)
+		}
 		if c.Outcome.Verdict != meter.Fits && !c.Shadow {
 			g.Admitted = false
 		}
 	}
 	for i := range g.Charges {
 		c := &g.Charges[i]
+		var mark *meter.State
+		if marks != nil {
+			mark = marks[i]
+		}
 		if g.Changes(c) {
-			states[i].Commit(&c.Charge, &c.Outcome, now)
+			states[i].CommitFair(&c.Charge, &c.Outcome, mark, now)
 			changed = true
 		}
-		states[i].Describe(&c.Charge, &c.Outcome, now)
-	}
-	return changed
-}
-
-// RunFair is Run for a group that IsFair, marks[i] being the mark of Charges[i], or nil if it has none.
-func (g *Group) RunFair(states, marks []*meter.State, now int64) (changed bool) {
-	g.Admitted, g.Degraded, g.Now, g.Err = true, false, now, nil
-	for i := range g.Charges {
-		c := &g.Charges[i]
-		if c.Outcome = states[i].JudgeFair(&c.Charge, marks[i], now); c.Outcome.Verdict != meter.Fits && !c.Shadow {
-			g.Admitted = false
-		}
-	}
-	for i := range g.Charges {
-		c := &g.Charges[i]
-		if g.Changes(c) {
-			states[i].CommitFair(&c.Charge, &c.Outcome, marks[i], now)
-			changed = true
-		}
-		states[i].DescribeFair(&c.Charge, &c.Outcome, marks[i], now)
+		states[i].DescribeFair(&c.Charge, &c.Outcome, mark, now)
 	}
 	return changed
 }
@@ -119,6 +112,9 @@ func (g *Group) IsFair() bool {
 
 // Marks returns what RunFair takes, with each mark as find gives it.
 func (g *Group) Marks(find func(Key) *meter.State) []*meter.State {
+	if !g.IsFair() {
+		return nil
+	}
 	marks := make([]*meter.State, len(g.Charges))
 	for i := range g.Charges {
 		if c := &g.Charges[i]; c.Fair {

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"log"
-	"net"
 	"os"
 	"os/exec"
 	"path"
@@ -14,11 +13,8 @@ import (
 	"github.com/weir-limiter/weir/tests/rig"
 )
 
-// The peers are installed at these versions, each with the dependencies that it chose.
-const (
-	envoyProgram      = "github.com/envoyproxy/ratelimit/src/service_cmd@v1.4.1-0.20260122083618-3fb702589d36"
-	gubernatorProgram = "github.com/gubernator-io/gubernator/v2/cmd/gubernator@v2.13.0"
-)
+// gubernatorProgram is installed with the dependencies that it chose.
+const gubernatorProgram = "github.com/gubernator-io/gubernator/v2/cmd/gubernator@v2.13.0"
 
 var (
 	envoy      = subject{name: "envoy", title: "Envoy ratelimit", start: startEnvoy}
@@ -38,19 +34,12 @@ func startEnvoy(s *scope, c *cell, store backing) service {
 		limits += fmt.Sprintf("  - {key: %s, rate_limit: {unit: day, requests_per_unit: %d}}\n", l.name, l.perDay)
 		descriptors = append(descriptors, fmt.Sprintf(`{"entries":[{"key":%q,"value":%q}]}`, l.name, l.key))
 	}
-	config, kind := writeFile(s, "bench/config/bench.yaml", limits), "SINGLE"
+	kind := "SINGLE"
 	if c.store == plainCluster {
 		kind = "CLUSTER"
 	}
-	web, rpc := rig.Addr(s), rig.Addr(s)
-	process := rig.Start(s, rig.Command{Path: install(s, envoyProgram), Env: []string{
-		// It listens on every interface, and sends statistics, unless told not to.
-		"HOST=127.0.0.1", "GRPC_HOST=127.0.0.1", "DEBUG_HOST=127.0.0.1",
-		"PORT=" + portOf(web), "GRPC_PORT=" + portOf(rpc), "DEBUG_PORT=" + portOf(rig.Addr(s)),
-		"USE_STATSD=false", "DISABLE_STATS=true", "TRACING_ENABLED=false",
-		"RUNTIME_ROOT=" + filepath.Join(config, "../../.."), "RUNTIME_SUBDIRECTORY=bench", "RUNTIME_WATCH_ROOT=false",
-		"REDIS_SOCKET_TYPE=tcp", "REDIS_TYPE=" + kind, "REDIS_URL=" + store.addr, "REDIS_POOL_SIZE=1", "LOCAL_CACHE_SIZE_IN_BYTES=10000000",
-	}})
+	server := rig.Ratelimit(s, store.addr, map[string]string{"bench.yaml": limits}, "REDIS_TYPE="+kind, "REDIS_POOL_SIZE=1", "LOCAL_CACHE_SIZE_IN_BYTES=10000000")
+	process, web, rpc := server.Process, server.HTTP, server.GRPC
 	if c.way == byGRPC {
 		return service{Process: process, call: shouldRateLimit(rpc, c.perDay())}
 	}
@@ -141,9 +130,4 @@ func unclaimedAddr(s *scope) string {
 	brief := &scope{ctx: s.ctx}
 	defer brief.close()
 	return rig.Addr(brief)
-}
-
-func portOf(addr string) string {
-	_, port, _ := net.SplitHostPort(addr)
-	return port
 }

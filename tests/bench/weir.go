@@ -85,7 +85,14 @@ func batch(origin string, size int) call {
 // rules is the workload's rule file.
 func (w workload) rules() string {
 	var file strings.Builder
-	fmt.Fprintf(&file, "headers: {user: X-User-Id}\nrules:\n  - {name: user, key: [user], %s}\n", w.limitOf(w.perDay()))
+	if w.accounts {
+		file.WriteString("accounts: [user]\n")
+	}
+	key, count := "[user]", w.perDay()
+	if strings.HasPrefix(w.feature, "fair") {
+		key, count = "[]", ample
+	}
+	fmt.Fprintf(&file, "headers: {user: X-User-Id}\nrules:\n  - {name: user, key: %s, %s, %s}\n", key, w.limitOf(count), w.feature)
 	if w.sharedLimits {
 		fmt.Fprintf(&file, "  - {name: tenant, key: [tenant], %s}\n  - {name: all, %[1]s}\n", w.limitOf(ample))
 	}

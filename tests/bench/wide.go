@@ -17,6 +17,10 @@ func wideTables() []*table {
 		}, targets: []target{{memoryBatch, throughput, nil, 500_000, none}}},
 		algorithmTable("algorithms", "Algorithms", base),
 		algorithmTable("hot-algorithms", "Algorithms on a hot key", hotKey),
+		featureTable("features", "Features", base),
+		featureTable("auth-features", "Features, by forward-auth", base.by(byForwardAuth)),
+		featureTable("batch-features", "Features, in batches of 100", base.by(byBatch).over(8)),
+		featureTable("grpc-features", "Features, by gRPC on a hot key", hotKey.by(byGRPC)),
 		{name: "long-log", title: "A log of thousands of entries, on one connection", cells: []*cell{
 			variant("token_bucket", hotKey.over(1)),
 			variant("sliding_log", hotKey.over(1).with(func(w *workload) { w.algorithm, w.longLog = "sliding_log", true })),
@@ -68,4 +72,20 @@ func algorithmTable(name, title string, base workload) *table {
 		t.cells = append(t.cells, variant(algorithm, base.with(func(w *workload) { w.algorithm = algorithm })))
 	}
 	return t
+}
+
+// featureTable adds one feature at a time to a fixed window, or to a bucket if it needs one.
+func featureTable(name, title string, base workload) *table {
+	const plain = "None"
+	windows := base.with(func(w *workload) { w.algorithm, w.filled = "fixed_window", w.keys > 1 })
+	with := func(base workload, feature string) workload {
+		return base.with(func(w *workload) { w.feature = feature })
+	}
+	return &table{name, title, []*cell{
+		variant(plain, windows),
+		variant("usage", with(windows, "usage: true")),
+		variant("ban", with(windows, "ban: {after: 5, for: 1h}")),
+		variant("fair", with(base, "fair: [user]")),
+		variant("accounts", windows.with(func(w *workload) { w.accounts = true })),
+	}, []target{{metric: cpuCost, against: sibling(plain), floor: 2, goal: none}}}
 }

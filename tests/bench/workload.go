@@ -20,6 +20,8 @@ type workload struct {
 	extraRules int  // apply to every check, beside the user's limit
 	idleRules  int  // match no check
 	lease      bool
+	feature    string // more fields of the user's rule
+	accounts   bool   // the user may have one, and has none
 }
 
 type storeKind int

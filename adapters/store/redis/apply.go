@@ -88,6 +88,7 @@ func nextNode(l *layout, byTag []*call) (n *node, calls []*call) {
 
 // run sends a node its calls, and settles their groups.
 func (s *Store) run(ctx context.Context, l *layout, n *node, calls []*call) {
+	growStack(0)
 	var (
 		when moment
 		err  error
@@ -130,6 +131,15 @@ func (s *Store) run(ctx context.Context, l *layout, n *node, calls []*call) {
 	if len(again) > 0 {
 		s.run(ctx, l, n, again)
 	}
+}
+
+// growStack makes room at once for the deep calls of go-redis. Most calls run on a new
+// goroutine, whose stack would otherwise be copied twice, with all their frames on it.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [10 << 10]byte
+	return frame[i]
 }
 
 // settle gives a call's groups their results. It returns false for a call

@@ -240,12 +240,12 @@ func (c *call) replay() error {
 	for _, g := range c.groups {
 		if c.full && c.lacksRoom(g, places) {
 			g.Peek = true // as the script ran it
-			c.run(g, states, now)
+			g.RunFair(states, g.Marks(c.state), now)
 			if g.Peek = false; g.Admitted {
 				g.Fail(store.ErrFull)
 			}
 		} else {
-			c.run(g, states, now)
+			g.RunFair(states, g.Marks(c.state), now)
 		}
 		states, places = states[len(g.Charges):], places[len(g.Charges):]
 	}
@@ -262,14 +262,6 @@ func (c *call) replay() error {
 		places = places[len(g.Charges):]
 	}
 	return nil
-}
-
-func (c *call) run(g *store.Group, states []*meter.State, now int64) {
-	if g.IsFair() {
-		g.RunFair(states, g.Marks(c.state), now)
-	} else {
-		g.Run(states, now)
-	}
 }
 
 func (c *call) state(key store.Key) *meter.State { return &c.states[c.keys[key]] }
