@@ -115,9 +115,9 @@ func (c *Charge) Turns() int64 {
 // Spends reports whether it is a Take or an Owe, of which a check is made.
 func (c *Charge) Spends() bool { return c.Op == Take || c.Op == Owe }
 
-// IsPlainTake reports whether it is a Take that books no turn, has no mark and opens no Window.
+// IsPlainTake reports whether it is a Take that books no turn, has no mark and needs no credit.
 func (c *Charge) IsPlainTake() bool {
-	return c.Op == Take && !c.Fair && !c.Opens && !c.Guessed && c.MaxWait == 0 && c.Limit.MaxTurns == 0 && !c.Limit.Bills()
+	return c.Op == Take && !c.Fair && !c.Opens && !c.Guessed && c.MaxWait == 0 && c.Limit.MaxTurns == 0 && !c.Limit.Prepaid
 }
 
 // isCheck reports whether the charge is a request's own, and no amendment of an earlier one.

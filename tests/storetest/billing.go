@@ -51,7 +51,7 @@ func testBillingAgainstKernels(t *testing.T, subject Subject) {
 		play, k := c.besideKernels(subject, h), h.counters[0]
 		k.limit = h.billedLimit(period)
 		for _, other := range h.counters[1:] {
-			other.limit = new(meter.Log(100, minute))
+			other.limit = new(meter.Log(h.number("beside", 1, 100, 50, 100), minute))
 		}
 		for range 2 * c.calls() {
 			h.now += h.number("pause", 0, 2*period, 0, 1, period, meter.Settling, 31*day, 0)
@@ -72,7 +72,10 @@ func testBillingAgainstKernels(t *testing.T, subject Subject) {
 			if h.chance(4) {
 				groups = append(groups, h.call()...)
 			}
-			play(groups...)
+			if play(groups...); h.chance(2) { // most calls only take, soon after the last
+				h.now += h.number("short pause", 0, period, 0, 1, period/10)
+				play(onlyTakes(h.call())...)
+			}
 		}
 	})
 }

@@ -102,15 +102,18 @@ func testPlainTakes(t *testing.T, subject Subject) {
 				plain := *k.limit
 				plain.Leased, plain.MaxTurns, k.limit = false, 0, &plain
 			}
-			groups := h.call()
-			for _, g := range groups {
-				for i, c := range g.Charges {
-					g.Charges[i].Charge = meter.Charge{Limit: c.Limit, Cost: c.Cost, Keep: c.Keep, Shadow: c.Shadow}
-				}
-			}
-			play(groups...)
+			play(onlyTakes(h.call())...)
 		}
 	})
+}
+
+func onlyTakes(groups []*store.Group) []*store.Group {
+	for _, g := range groups {
+		for i, c := range g.Charges {
+			g.Charges[i].Charge = meter.Charge{Limit: c.Limit, Cost: c.Cost, Keep: c.Keep, Shadow: c.Shadow}
+		}
+	}
+	return groups
 }
 
 // testLongLogs starts from more entries than other histories reach, since a store may read

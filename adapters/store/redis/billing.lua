@@ -2,7 +2,6 @@
 -- counters are loaded, so a call that meets no usage or credit skips it.
 
 if any_billing then
-  local BILLING, WINDOW, CREDIT = '<i7I4I4', '<i7i7i7i7i7i7i7i7i7i7i7', '<i7i7i7i7i7'
   local GRANT, REVOKE, NOTE, FILED, READ = 7, 8, 9, 10, 11
   local SETTLING, RECENT_WINDOWS, CREDIT_MEMORY, MAX_CREDITS, FOREVER = 900e6, 4, 30 * DAY, 1000, 2^53 - 1
   local insert, delete = table.insert, table.remove

@@ -20,6 +20,7 @@ func isPlain(c *meter.Charge) bool {
 type demand struct {
 	spec        int // counting from 1
 	room, total int64
+	takes       uint16 // that cost anything
 }
 
 // demand adds a charge to its key's, and reports whether the call is still plain.
@@ -37,10 +38,10 @@ func (c *call) demand(place, spec int, peek bool) bool {
 			d.spec, d.room = spec+1, room
 		}
 	}
-	if !peek {
-		d.total = min(d.total+charge.Cost, meter.MaxSpent)
+	if !peek && charge.Cost > 0 {
+		d.total, d.takes = min(d.total+charge.Cost, meter.MaxSpent), d.takes+1
 	}
-	return spec < math.MaxUint8 && place < mostKeys
+	return spec < math.MaxUint8 && place < mostKeys && d.takes < math.MaxUint16
 }
 
 // packDemands packs them as PLAIN in start.lua reads them.
@@ -48,6 +49,7 @@ func (c *call) packDemands() []byte {
 	c.packedDemands = c.packedDemands[:0]
 	for _, d := range c.demands {
 		c.packedDemands = binary.LittleEndian.AppendUint64(c.packedDemands, uint64(d.total<<8)|uint64(d.spec))
+		c.packedDemands = binary.LittleEndian.AppendUint16(c.packedDemands, d.takes)
 	}
 	return c.packedDemands
 }

@@ -14,7 +14,8 @@
 --          If the server is full, a 1 follows the time in the reply.
 
 local SPEC, STEP, ENTRY = '<BBBBi8i8i8i8i8i8i8i8i8i8i8i8i8i8', '<HHB', '<I7I7'
-local SHORT, LONG, PLAIN = '<BI7HH', '<BI7I7I7I7', '<BI7'
+local SHORT, LONG, PLAIN = '<BI7HH', '<BI7I7I7I7', '<BI7H'
+local BILLING, WINDOW, CREDIT = '<i7I4I4', '<i7i7i7i7i7i7i7i7i7i7i7', '<i7i7i7i7i7'
 local SPEC_SIZE, KEY_SIZE, RECEIPT_SIZE = 116, 14, 22
 local TAKE, GIVE, OWE, CATCH_UP, RESET, LEASE = 0, 1, 2, 3, 4, 5
 local MORE, LAST = 0, 1 -- any other flag ends a group that only peeks

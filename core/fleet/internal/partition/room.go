@@ -21,7 +21,7 @@ type Room struct {
 // claim reports whether the group may go side by side. If so, release must follow.
 func (r *Room) claim(g *store.Group) bool {
 	for i := range g.Charges {
-		if c := &g.Charges[i]; !c.IsPlainTake() || c.Rule == store.Tickets {
+		if c := &g.Charges[i]; !c.IsPlainTake() || c.Limit.Bills() || c.Rule == store.Tickets { // usage must not show doomed requests
 			return false
 		}
 	}
