@@ -53,7 +53,7 @@ func (c *cell) read(state *meter.State) {
 func (c *cell) write(state *meter.State) {
 	c.spent, c.at, c.carryLow, c.carryHigh = state.Spent, state.At, uint32(state.Carry), uint8(state.Carry>>32)
 	switch {
-	case len(state.Entries) == 0 && state.Billing == nil && state.Fair == nil:
+	case len(state.Entries) == 0 && state.Billing == nil && state.Fair == nil && state.Shares == nil:
 		c.ledger = nil
 	case c.ledger == nil:
 		c.ledger = new(state.Ledger)

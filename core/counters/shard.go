@@ -58,7 +58,7 @@ func (s *shard) save(charge *store.Charge, state *meter.State, now int64) {
 	l := charge.Limit
 	c, used := s.find(charge.Key), state.Used(l)
 	if c.fill == 0 {
-		if used == 0 && state.Billing == nil {
+		if used == 0 && state.Billing == nil && state.Shares == nil {
 			return
 		}
 		c = s.insert(c, charge.Key, charge.Rule, now)

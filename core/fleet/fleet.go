@@ -103,6 +103,12 @@ func (s *Store) observe(call Call, groups []*store.Group) {
 	}
 }
 
+// Doubt calls then once the backend has said whether it applied the call on that key which failed
+// with err. It never does if err is no store.Unsure.
+func (s *Store) Doubt(err error, key store.Key, then func(applied bool)) {
+	s.outage.Doubt(err, key, then)
+}
+
 // Timeout is how long a request waits for the backend.
 func (s *Store) Timeout() time.Duration { return s.options.Timeout }
 

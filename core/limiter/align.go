@@ -131,7 +131,7 @@ func (a *alignment) appendMoves(gives, takes []*store.Group) (_, _ []*store.Grou
 	for i := range a.bookings {
 		b := &a.bookings[i]
 		if b.again = nil; b.turn < latest {
-			take := store.Charge{Key: b.Key, Mark: b.Mark, Charge: b.Charge.Charge, Fallback: b.Fallback, Rule: b.Rule}
+			take := store.Charge{Key: b.Key, Mark: b.Mark, Charge: b.Charge.Charge, Fallback: b.Fallback, Rule: b.Rule, Scope: b.Scope}
 			take.Entry, take.MaxWait = latest, a.patience
 			b.again = &store.Group{Charges: []store.Charge{take}}
 			gives, takes = append(gives, &store.Group{Charges: []store.Charge{b.Undo()}}), append(takes, b.again)
@@ -150,7 +150,7 @@ func (a *alignment) readMoves() (booked bool) {
 			continue
 		}
 		moved := &b.again.Charges[0]
-		b.Entry, b.Outcome, b.OverShare = moved.Entry, moved.Outcome, moved.OverShare
+		b.Entry, b.Outcome, b.OverShare, b.Region = moved.Entry, moved.Outcome, moved.OverShare, moved.Region
 		g.Degraded = g.Degraded || b.again.Degraded
 		b.turn, booked = b.again.Now+b.Outcome.Wait, booked && b.again.Admitted
 		if b.again.Err != nil {

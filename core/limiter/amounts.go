@@ -76,9 +76,9 @@ func (d *Decision) planAmounts(r *Request) {
 		case own:
 			if a.wider = c.Cost == 0 && countsRefusals(l.Rule, c.Limit); a.wider {
 				c.Limit = new(*c.Limit)
-				c.Limit.Size++
+				c.Limit.Size, c.Wider = c.Limit.Size+1, true
 			}
-			note := gate(keyBeside(c.Key, "asked"), &askedLimit, l.Rule.Name+" (asked)")
+			note := gate(keyBeside(c.Key, "asked"), &askedLimit, l.Rule.Name+" (asked)", l.Rule.Regions)
 			if note.Shadow = true; c.Cost == 0 {
 				note.Cost = 1
 			}

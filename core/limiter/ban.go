@@ -18,13 +18,13 @@ func (e *Engine) banKey(d *Decision, l *Limit) store.Key {
 }
 
 func banGate(rule *rules.Rule, key store.Key) store.Charge {
-	c := gate(key, &rule.Ban.Term, rule.Ban.Label)
+	c := gate(key, &rule.Ban.Term, rule.Ban.Label, rule.Regions)
 	c.Fallback.Quota = true // a ban that began without the store holds until the store has it
 	return c
 }
 
 func banStrikes(rule *rules.Rule, key store.Key, op meter.Op, cost int64) store.Charge {
-	c := gate(keyBeside(key, "strikes"), &rule.Ban.Strikes, rule.Ban.Label)
+	c := gate(keyBeside(key, "strikes"), &rule.Ban.Strikes, rule.Ban.Label, rule.Regions)
 	c.Op, c.Cost = op, cost
 	return c
 }

@@ -14,8 +14,8 @@ import (
 // check's one atomic step, is remembered like any refusal, and needs only the ledger kernel.
 
 // gate returns the charge that looks at one. An outage goes on from what was last seen of it.
-func gate(key store.Key, limit *meter.Limit, label string) store.Charge {
-	return store.Charge{Key: key, Rule: label, Charge: meter.Charge{Limit: limit}, Fallback: store.Fallback{Mode: store.Local, Whole: true}}
+func gate(key store.Key, limit *meter.Limit, label string, scope store.Scope) store.Charge {
+	return store.Charge{Key: key, Rule: label, Scope: scope, Charge: meter.Charge{Limit: limit}, Fallback: store.Fallback{Mode: store.Local, Whole: true}}
 }
 
 // keyBeside names a counter that belongs to another, and lies on the same shard.

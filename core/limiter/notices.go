@@ -73,6 +73,7 @@ func (all notices) ahead(w *slotWaiter) (slots int64) {
 type noticeBoard struct {
 	key      store.Key
 	rule     string
+	scope    store.Scope
 	says     notices
 	entries  []meter.Entry // that say so
 	postedAt int64
@@ -82,7 +83,7 @@ type noticeBoard struct {
 func (b *noticeBoard) update(own notices, now int64) *store.Group {
 	g := &store.Group{Began: now}
 	add := func(limit *meter.Limit, op meter.Op, amount, entry int64) {
-		c := gate(b.key, limit, b.rule)
+		c := gate(b.key, limit, b.rule, b.scope)
 		c.Op, c.Cost, c.Entry = op, amount, entry
 		g.Charges = append(g.Charges, c)
 	}

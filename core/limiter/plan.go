@@ -89,7 +89,7 @@ func (e *Engine) addCharge(r *Request, d *Decision, match int, mayQueue bool) {
 	l, charge := appendZero(&d.Limits), appendZero(&d.group.Charges)
 	l.Rule, l.Cost, l.Size, l.Window, l.Shadow = rule, c.Cost, limit.Size, m.Tier.Window, c.Shadow
 	l.Key, l.Match, l.charge = key, match, len(d.group.Charges)-1
-	charge.Key, charge.Charge, charge.Fallback, charge.Rule = key, c, rule.Fallback, rule.Name
+	charge.Key, charge.Charge, charge.Fallback, charge.Rule, charge.Scope = key, c, rule.Fallback, rule.Name, rule.Regions
 	if c.Fair {
 		charge.Mark = d.markOf(match, key)
 	}

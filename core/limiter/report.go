@@ -64,7 +64,9 @@ func (e *Engine) Report(ctx context.Context, r *Report) error {
 			change.Fair = it.mark != store.Key{} && e.isFair(rule)
 			e.setReserve(&change, rule, High) // the ticket does not say whether it borrowed
 			change.Legacy = change.Legacy || change.Limit.Bills() && e.options.Upgrading()
-			g.Charges = append(g.Charges, store.Charge{Key: it.key, Mark: it.mark, Charge: change, Rule: rule.Name, Fallback: rule.Fallback})
+			g.Charges = append(g.Charges, store.Charge{
+				Key: it.key, Mark: it.mark, Charge: change, Rule: rule.Name, Fallback: rule.Fallback, Scope: rule.Regions, Region: it.region,
+			})
 		}
 	}
 	e.options.Store.Apply(ctx, []*store.Group{g})
@@ -94,6 +96,9 @@ func (e *Engine) marker(t *ticket, local bool) store.Charge {
 	c := store.Charge{Key: store.KeyOf(identity), Rule: store.Tickets, Charge: meter.Charge{Limit: &usualMarker, Cost: 1}}
 	if life := t.expires - t.issued + markerMargin; life > usualMarker.Period {
 		c.Limit = new(meter.Bucket(1, life, 1))
+	}
+	if len(t.items) > 0 { // so that most reports are one step in one region
+		c.Region = t.items[0].region
 	}
 	if local {
 		c.Fallback = store.Fallback{Mode: store.Local, Factor: 1}

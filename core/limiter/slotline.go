@@ -24,6 +24,7 @@ const (
 type slotLine struct {
 	key, counter store.Key
 	rule         string
+	scope        store.Scope
 	waiters      []*slotWaiter // in the order of their turns; the line ends when it is empty
 	joined       []*slotWaiter // since it last saw how many wait elsewhere
 	elsewhere    int64
@@ -78,7 +79,7 @@ func (e *Engine) joinLine(w *slotWaiter, key store.Key, l *Limit, slot *store.Ch
 		return QueueFull
 	}
 	if line == nil {
-		line = &slotLine{key: key, counter: w.key, rule: l.Rule.Name, wake: make(chan struct{}, 1), ended: make(chan struct{})}
+		line = &slotLine{key: key, counter: w.key, rule: l.Rule.Name, scope: l.Rule.Regions, wake: make(chan struct{}, 1), ended: make(chan struct{})}
 		if q.slots[w.key] == nil {
 			q.slots[w.key] = map[store.Key]*slotLine{}
 		}
@@ -160,7 +161,7 @@ func (q *queue) slotFreed(counter store.Key) {
 // can go, until none is left. One store call serves a look, however many wait.
 func (e *Engine) serveLine(line *slotLine) {
 	defer close(line.ended)
-	q, board, tried := &e.queue, noticeBoard{key: line.key, rule: line.rule}, time.Now()
+	q, board, tried := &e.queue, noticeBoard{key: line.key, rule: line.rule, scope: line.scope}, time.Now()
 	for {
 		q.mu.Lock()
 		now, joined, own := e.options.Clock(), line.joined, line.summary()

@@ -28,7 +28,7 @@ func (e *Engine) addLineGate(r *Request, d *Decision, l *Limit, mayQueue bool) {
 	key := lineKey(&d.group.Charges[l.charge])
 	urgent := r.Priority == High && (!mayQueue || r.Defer || r.Peek || e.patience(r, l.Rule.Queue) == 0)
 	if !l.Shadow && !urgent && !slices.Contains(r.calledBy, key) {
-		d.addGate(l, gate(key, &noticeLimit, l.Rule.Name))
+		d.addGate(l, gate(key, &noticeLimit, l.Rule.Name, l.Rule.Regions))
 	}
 }
 

@@ -44,14 +44,16 @@ type item struct {
 	ban         store.Key // that a refund ends
 	cost, entry int64
 	limit       meter.Limit
-	own         bool // the limit is an account's, which the rule knows nothing of
+	own         bool  // the limit is an account's, which the rule knows nothing of
+	region      uint8 // see store.Charge
 }
 
-// The bits of the kernel's byte that hold item.own, and say that a mark or a ban's key follows.
+// The bits of the kernel's byte that hold item.own, and say that a mark, a ban's key or a region follows.
 const (
 	ownLimit = 0x80
 	marked   = 0x40
 	bannable = 0x20
+	regional = 0x10
 )
 
 var otherKeyBits = [...]byte{marked, bannable}
@@ -99,7 +101,7 @@ func (e *Engine) issue(d *Decision) string {
 }
 
 func (d *Decision) itemOf(l *Limit, c *store.Charge) item {
-	return item{l.Rule.Name, c.Key, c.Mark, store.Key{}, c.Cost, c.Outcome.Entry, *c.Limit, d.Matches.List[l.Match].Tier.OfAccount()}
+	return item{l.Rule.Name, c.Key, c.Mark, store.Key{}, c.Cost, c.Outcome.Entry, *c.Limit, d.Matches.List[l.Match].Tier.OfAccount(), c.Region}
 }
 
 // open verifies a ticket's text and reads it.
@@ -155,6 +157,10 @@ func (t *ticket) append(dst []byte) []byte {
 				dst = append(dst, key[:]...)
 			}
 		}
+		if it.region != 0 {
+			dst[kernel] |= regional
+			dst = append(dst, it.region)
+		}
 	}
 	return dst
 }
@@ -187,7 +193,7 @@ func readTicket(format byte, b []byte) (*ticket, error) {
 		}
 		it.rule, b = string(b[:name]), b[name:]
 		kernel := b[len(it.key)]
-		it.key, it.limit.Kernel, it.own, b = store.Key(b), meter.Kernel(kernel&^(ownLimit|marked|bannable)), kernel&ownLimit != 0, b[len(it.key)+1:]
+		it.key, it.limit.Kernel, it.own, b = store.Key(b), meter.Kernel(kernel&^(ownLimit|marked|bannable|regional)), kernel&ownLimit != 0, b[len(it.key)+1:]
 		for n, key := range it.otherKeys() {
 			if kernel&otherKeyBits[n] == 0 {
 				continue
@@ -196,6 +202,12 @@ func readTicket(format byte, b []byte) (*ticket, error) {
 				return nil, ErrBadTicket
 			}
 			*key, b = store.Key(b), b[len(key):]
+		}
+		if kernel&regional != 0 {
+			if len(b) == 0 {
+				return nil, ErrBadTicket
+			}
+			it.region, b = b[0], b[1:]
 		}
 		t.items = append(t.items, it)
 	}

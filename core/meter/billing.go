@@ -141,7 +141,7 @@ func (b *Billing) find(end int64) (int, bool) {
 func (b *Billing) open(end int64, l *Limit, now int64) *Window {
 	i, found := b.find(end)
 	if !found {
-		b.Windows = slices.Insert(b.Windows, i, Window{End: end, Born: now, Size: l.Size})
+		b.Windows = slices.Insert(b.Windows, i, Window{End: end, Born: now, Size: l.Size + l.Share.Away})
 	}
 	w := &b.Windows[i]
 	if w.Changed = max(now, w.Changed+1); l.Retain > 0 {
@@ -159,9 +159,9 @@ func (s *State) spend(w *Window, c *Charge, now int64) {
 		inUse = s.Sum
 	}
 	if c.isCheck() && !c.Guessed {
-		w.Size = c.Limit.Size
+		w.Size = c.Limit.Size + c.Limit.Share.Away
 	}
-	size := w.Size
+	size := w.Size - c.Limit.Share.Away
 	if c.Op == CatchUp { // the limit may have been raised since the last check that the store saw
 		size = max(size, c.Limit.Size)
 	}

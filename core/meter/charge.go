@@ -37,6 +37,8 @@ const (
 	Filed
 	// Read changes nothing, and its Outcome has the Billing.
 	Read
+	// Exchange carries out a Move between regions.
+	Exchange
 )
 
 // Charge is one operation on one counter.
@@ -54,6 +56,9 @@ type Charge struct {
 	MaxWait int64 // how far ahead a Take may book a turn in a bucket
 	Entry   int64 // an earlier Outcome's Entry
 	Extra   int64 // see each Op
+
+	Move     *Move // of an Exchange
+	Gathered bool  // a Take on a share may spend credit, since the other shares are dry
 }
 
 // Verdict says whether a Take fits.

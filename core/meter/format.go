@@ -14,6 +14,8 @@ const (
 	formatBill  = 4 // as formatLong, but before the entries: a Billing
 	formatFair  = 5 // a Fair, and then the state in one of the other formats
 
+	formatShares = 7 // a region's Shares, and then the state in one of the first four formats
+
 	shortSize = 12
 	longSize  = 1 + 4*wide
 	wide      = 7
@@ -25,6 +27,9 @@ var ErrFormat = errors.New("unknown counter format")
 
 // Encode appends the state's stored form to dst.
 func (s *State) Encode(dst []byte) []byte {
+	if s.Shares != nil {
+		dst = s.Shares.encode(dst)
+	}
 	if s.Fair != nil {
 		dst = s.Fair.encode(dst)
 	}
@@ -70,6 +75,8 @@ func Decode(b []byte) (State, error) {
 		billing, head = decodeBilling(b)
 	case b[0] == formatFair && len(b) > fairSize && b[fairSize] < formatBill:
 		return decodeFair(b)
+	case b[0] == formatShares && len(b) > sharesSize:
+		return decodeShares(b)
 	case b[0] != formatLong:
 		head = len(b) + 1
 	}

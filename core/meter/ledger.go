@@ -15,6 +15,7 @@ type Ledger struct {
 	Line    *Line    // of a queue, whose entries count its booked turns; nil if there are none
 	Billing *Billing // of a fixed window; nil until it keeps usage or is given credit
 	Fair    *Fair    // of a counter that keys share fairly; nil unless it is short
+	Shares  *Shares  // of one region's counter; nil unless it has heard of another's
 }
 
 // expire drops the entries that ended by now. It never writes to the entries, so

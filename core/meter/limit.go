@@ -57,6 +57,8 @@ type Limit struct {
 	// Of a fixed window: see Billing.
 	Retain  int64 `codec:"-"` // how long after a window's end its usage is kept, or 0
 	Prepaid bool  `codec:"-"` // it has only credits, which must pay for all that is charged
+
+	Share Share `codec:"-" json:",omitzero"`
 }
 
 // Bucket returns a token bucket that refills count tokens in each period.

@@ -30,9 +30,12 @@ func (s *State) Advance(l *Limit, now int64) {
 // Judge advances the counter and says whether the charge fits. It spends nothing
 // and never writes to the entries.
 func (s *State) Judge(c *Charge, now int64) Outcome {
+	if s.isShared(c.Limit) {
+		return s.judgeShare(c, now)
+	}
 	l, charged := c.Limit, s.At
 	s.Advance(l, now)
-	if c.Op >= Note && s.Sum > 0 { // these may not know the day of renewal, which the next check must still see pass
+	if c.Op >= Note && s.Sum > 0 && l.Kernel == LedgerKernel { // these may not know the day of renewal, which the next check must still see pass
 		s.At = charged
 	}
 	if c.Op != Take {
@@ -57,6 +60,10 @@ func (s *State) Judge(c *Charge, now int64) Outcome {
 
 // Commit carries out a charge that Judge found to fit, at the same now.
 func (s *State) Commit(c *Charge, o *Outcome, now int64) {
+	if s.isShared(c.Limit) || c.Op == Exchange {
+		s.commitShare(c, o, now)
+		return
+	}
 	now, s.Fair = max(now, s.At), nil
 	switch {
 	case c.Limit.Queues():
@@ -115,6 +122,10 @@ func (s *State) commitLedger(c *Charge, o *Outcome, now int64) {
 
 // Describe fills in what the counter holds now.
 func (s *State) Describe(c *Charge, o *Outcome, now int64) {
+	if s.isShared(c.Limit) {
+		s.describeShare(c, o, now)
+		return
+	}
 	l := c.Limit
 	o.Used = s.Used(l)
 	o.Remaining = max(0, l.Size-c.Kept()-o.Used)
@@ -142,7 +153,9 @@ func (s *State) Used(l *Limit) int64 {
 }
 
 // KeptUntil is when the counter, left alone, may be forgotten.
-func (s *State) KeptUntil(l *Limit) int64 { return max(s.WholeAt(l), s.Billing.keptUntil()) }
+func (s *State) KeptUntil(l *Limit) int64 {
+	return max(s.WholeAt(l), s.Billing.keptUntil(), s.Shares.keptUntil())
+}
 
 // WholeAt is when all of the limit's size is free again, if the counter is left alone.
 func (s *State) WholeAt(l *Limit) int64 {

@@ -99,6 +99,20 @@ func (c *compiler) chargeOn(o object) Statuses {
 	return c.statuses(f)
 }
 
+// regions reads scope. Only plain buckets and windows can be split: the rest need one order of all their charges.
+func (c *compiler) regions(d *draft) store.Scope {
+	if d.fields["scope"] != nil {
+		c.set.uses("scope", release.Third)
+	}
+	plain := d.Queue == nil && d.Adaptive == nil && d.Reserve == 0 && len(d.Fair) == 0 && !d.Lease
+	if choice(c, d.fields["scope"], "global", "region") == "region" {
+		return store.EachRegion
+	} else if plain && (d.Algorithm == TokenBucket || d.Algorithm == FixedWindow) {
+		return store.Shared
+	}
+	return store.AtHome
+}
+
 func (c *compiler) fallback(d *draft) store.Fallback {
 	word := choice(c, d.fields["on_store_failure"], "local", "allow", "deny")
 	mode := map[string]store.FailureMode{"local": store.Local, "allow": store.Allow, "deny": store.Deny}[word]

@@ -14,7 +14,7 @@ var (
 	limitFields = []string{
 		"key", "algorithm", "rate", "burst", "limit", "hold", "timezone", "anchor_day", "start", "overrides", "unit", "cost", "renamed_from",
 		"queue", "reserve", "adaptive", "ban", "lease", "refund_on", "charge_on", "reset_on", "on_store_failure", "fallback_factor", "usage",
-		"fair",
+		"fair", "scope",
 	}
 	ruleFields = slices.Concat([]string{"name", "match", "unless", "action", "mode", "response", "hidden"}, limitFields, []string{"descriptor", "replaces"})
 
@@ -106,7 +106,7 @@ func (c *compiler) limit(d *draft) {
 	d.Adaptive = c.adaptive(d)
 	d.Ban = c.ban(d)
 	d.Usage = c.usage(d)
-	d.Fallback = c.fallback(d)
+	d.Fallback, d.Regions = c.fallback(d), c.regions(d)
 	if len(c.faults) == 0 {
 		d.finish()
 	}

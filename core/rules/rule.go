@@ -23,6 +23,7 @@ type Rule struct {
 	Cost      int64 // multiplies what it is charged
 	Hidden    bool  // from end users
 	Fallback  store.Fallback
+	Regions   store.Scope // where its counters are, if there are several
 	Lease     bool
 	Reserve   float64 // the share, 0 to 1, that only high priority may spend
 	Queue     *Queue

@@ -25,6 +25,12 @@ type Charge struct {
 	meter.Charge
 	Fallback Fallback
 	Rule     string // whose counter it is, or Tickets
+	Scope    Scope
+	// Region is 1 plus the ID of the region that was charged, or 0 with one store. A charge that
+	// amends another names it.
+	Region uint8
+	// Wider says that Limit has room for one more than the rule's, so that a cost of 0 is refused only past that.
+	Wider bool
 
 	Outcome meter.Outcome
 	// OverShare says that only this instance's share refused the charge: the limit itself may have room.
@@ -38,6 +44,16 @@ type Charge struct {
 	// exact, and any other may be too long.
 	ExactUntil int64
 }
+
+// Scope says where a counter is kept if there are several regions.
+type Scope uint8
+
+// The scopes.
+const (
+	AtHome     Scope = iota // whole, in one region that its key picks
+	Shared                  // in shares, if the limit is large enough
+	EachRegion              // whole in each region
+)
 
 // Tickets is the Rule of the counters that record which tickets were settled. No rule can have this name.
 const Tickets = "(tickets)"

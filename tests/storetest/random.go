@@ -226,8 +226,11 @@ func sameCounter(encoded []byte, wanted *meter.State, l *meter.Limit, now int64)
 	if wanted != nil {
 		want = wanted.Clone()
 	}
-	got.Advance(l, now)
-	want.Advance(l, now)
+	for _, s := range []*meter.State{&got, &want} {
+		if s.Advance(new(s.Held(l, now)), now); s.Shares != nil && s.Shares.Until <= now {
+			s.Shares = nil
+		}
+	}
 	if encoded == nil && want.Used(l) == 0 && want.KeptUntil(l) <= max(now, want.At) {
 		return nil
 	}

@@ -118,7 +118,7 @@ if any_billing then
   local function open(b, ends, c, t)
     local w, i = find_window(b, ends)
     if not w then
-      w = { ends = ends, born = t, changed = 0, used = 0, credit = 0, size = c.size, noted = 0, kept = 0, in_use = 0, since_credit = 0, over = 0 }
+      w = { ends = ends, born = t, changed = 0, used = 0, credit = 0, size = c.size + (c.away or 0), noted = 0, kept = 0, in_use = 0, since_credit = 0, over = 0 }
       insert(b.windows, i, w)
     end
     w.changed = max(t, w.changed + 1)
@@ -144,8 +144,9 @@ if any_billing then
     if is_check or c.op == OWE and ends <= t and not c.retain and not find_window(b, ends) then ends = expiry_of(c, t, s) end
     local w = open(b, ends, c, t)
     local cost, in_use = min(c.cost, MAX_SPENT - w.used), ends > t and s.sum or w.in_use
-    if is_check and not c.guessed then w.size = c.size end
-    local size = c.op == CATCH_UP and max(w.size, c.size) or w.size
+    if is_check and not c.guessed then w.size = c.size + (c.away or 0) end
+    local size = w.size - (c.away or 0)
+    if c.op == CATCH_UP then size = max(size, c.size) end
     local due = max(cost + min(w.used - w.credit, 0), 0)
     local beyond = excess(due, in_use, size - c.max_turns) -- a ledger's max_turns is its reserve
     local paid = draw(b, beyond, t)

@@ -32,7 +32,7 @@ var (
 	callLoop string
 
 	chargeScript = newScript(scriptStart + bucketKernel + plainCall + arithmetic + queueKernel + strings.NewReplacer(
-		"-- billing.lua goes here.", billingKernel, "-- fair.lua goes here.", fairKernel).Replace(callLoop))
+		"-- billing.lua goes here.", billingKernel, "-- fair.lua goes here.", fairKernel, "-- shares.lua goes here.", sharesKernel).Replace(callLoop))
 )
 
 // call is one run of the script: the groups of one partition, or of one node of a cluster,

@@ -33,6 +33,8 @@ if late() then return redis.error_reply(LATE) end
 
 -- fair.lua goes here.
 
+-- shares.lua goes here.
+
 -- A write of nothing shows whether the server is full.
 local steps, full = ARGV[2], ARGV[8] and type(redis.pcall('SETRANGE', KEYS[1], '0', '')) == 'table'
 if full then

@@ -2,7 +2,7 @@
 
 -- A long log is read abridged: its FRONT entries and its last. That serves a take, so its
 -- cost does not grow with the log. Whatever needs the entries between them reads it whole.
-local any_billing, any_fair = false, false -- whether the call needs billing.lua, and fair.lua
+local any_billing, any_fair, any_shares = false, false, false -- whether the call needs billing.lua, fair.lua and shares.lua
 
 local function read_whole(s)
   local i = s.abridged
@@ -155,6 +155,12 @@ local function load(stored)
     local s = load(sub(stored, 43))
     s.prefixed, any_fair = true, true -- with what only fair.lua reads
     return s
+  elseif format == 7 then
+    local size = decode('<H', stored, 2)
+    if size >= #stored or stored:byte(size + 1) > 4 then error('unknown counter format') end
+    local s = load(sub(stored, size + 1))
+    s.shares, any_shares = sub(stored, 1, size), true -- which only shares.lua reads
+    return s
   elseif format == 4 and #stored >= HEADER + 15 then
     local windows, credits = decode('<I4I4', stored, from + 7) -- which only billing.lua reads
     from, any_billing = from + 15 + windows * 77 + credits * 35, true
@@ -227,6 +233,10 @@ while position < #ARGV[1] do
     local c = specs[#specs]
     c.shared, c.short, c.longest_wait, position = decode('<i8i8i8', ARGV[1], position)
     any_fair = true
+  elseif leased >= 4 then -- a region's share: see shares.go
+    local c = specs[#specs]
+    c.whole, c.terms, c.wary, c.gathered, any_shares = max_wait, extra, leased % 16 >= 8, leased >= 16, true
+    if op == 12 then c.move, position = decode('<Hc0', ARGV[1], position) end
   end
   if kernel == 2 then -- a queue has terms of its own in place of a ledger's
     local c = specs[#specs]

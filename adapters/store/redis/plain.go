@@ -12,7 +12,7 @@ func isPlain(c *meter.Charge) bool {
 	const front = 64 // as in start.lua
 	l := c.Limit
 	longLog := l.Kernel == meter.LedgerKernel && l.Step == 0 && l.Edges[2] == 0 && l.Size > front
-	return c.IsPlainTake() && !l.Leased && !longLog
+	return c.IsPlainTake() && !l.Leased && !longLog && !l.Share.Wary && (l.Share.Whole == 0 || !l.Bills())
 }
 
 // demand is what a call of plain charges asks of one key. If the total fits under the

@@ -20,13 +20,20 @@ func appendSpec(dst []byte, c *meter.Charge) []byte {
 			kernel, count, period = 3, l.Retain, int64(flag(l.Prepaid)|flag(c.StartsBilling())<<1|flag(c.Opens)<<2|flag(c.Guessed)<<3)
 		}
 	}
-	dst = append(dst, byte(c.Op), kernel, flag(l.Leased)+2*flag(c.Fair), flag(c.Shadow))
+	kind, maxWait, extra := flag(l.Leased)+2*flag(c.Fair), c.MaxWait, c.Extra
+	if share := shareFlags(c); share != 0 {
+		kind, maxWait, extra = share, l.Share.Whole, l.Share.Terms
+	}
+	dst = append(dst, byte(c.Op), kernel, kind, flag(c.Shadow))
 	level := c.Room() - max(c.Cost, 1) // the most that may be in use beforehand; negative if it never fits
 	for _, n := range [...]int64{
 		l.Size, count, period, turns, terms[0], terms[1], terms[2], terms[3], terms[4],
-		c.Cost, level, c.MaxWait, c.Entry, c.Extra,
+		c.Cost, level, maxWait, c.Entry, extra,
 	} {
 		dst = binary.LittleEndian.AppendUint64(dst, uint64(n))
+	}
+	if c.Op == meter.Exchange {
+		return appendMove(dst, c.Move)
 	}
 	if c.Fair { // the room outside the reserve, which counts as at least 1, and what it lacks of that
 		shared := max(l.Size-c.Keep, 1)

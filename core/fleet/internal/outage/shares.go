@@ -68,6 +68,10 @@ func (s *shares) explainRefusal(c *store.Charge, now int64) {
 // narrow turns a charge on the fleet's limit into one on this instance's share.
 func (s *shares) narrow(c *store.Charge, share *meter.Limit, even bool, now int64) {
 	const whole = 1000
+	if c.Limit.Share.Whole > 0 { // a region's part, with the loans that it was last seen with
+		shown := s.seen.State(c, now)
+		c.Limit = new(shown.Held(c.Limit, now))
+	}
 	instances := int64(s.instances())
 	den := whole * instances
 	num := min(max(int64(c.Fallback.Factor*whole), 1), den)

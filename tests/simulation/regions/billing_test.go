@@ -1,0 +1,122 @@
+package regions_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/weir-limiter/weir/core/limiter"
+	"github.com/weir-limiter/weir/core/meter"
+	"github.com/weir-limiter/weir/tests/simstore"
+)
+
+// usage adds up the parts of ann's counter.
+func (w *world) usage(i *instance) (sum meter.Window) {
+	w.Helper()
+	l, err := i.Inspect(w.Context(), i.Rules().Rules[0], ann)
+	w.must(err)
+	read := []limiter.Visit{{Key: l.Key, Op: meter.Read}}
+	i.Visit(w.Context(), read)
+	w.must(read[0].Err)
+	born := map[int64]bool{}
+	for _, part := range read[0].Billing.Windows {
+		if born[part.Born] || part.Size != l.Size {
+			w.Errorf("the parts are %+v", read[0].Billing.Windows)
+		}
+		born[part.Born], sum.Used, sum.Credit, sum.Over = true, sum.Used+part.Used, sum.Credit+part.Credit, sum.Over+part.Over
+	}
+	sum.InUse = read[0].Billing.Balance(read[0].Now)
+	return sum
+}
+
+// The same checks, credits and reports go to one store and, each in any region, to three.
+func TestRegionsBillAsOneStoreDoes(t *testing.T) {
+	for name, rule := range map[string]string{"enforced": monthly(300, ", usage: true"), "metered": monthly(300, ", usage: true, mode: meter"), "small": monthly(20, ", usage: true")} {
+		t.Run(name, func(t *testing.T) {
+			seeded(t, func(w *world) {
+				w.found(1, three...)
+				one := w.start("alone")
+				anywhere := func() *instance { return w.in(three[w.random.IntN(3)]) }
+				var tickets [][2]string
+				for step := range 80 {
+					time.Sleep(300 * time.Millisecond)
+					switch kind, cost := w.random.IntN(12), 1+w.random.Int64N(25); {
+					case kind == 0:
+						for _, i := range []*instance{one, anywhere()} {
+							_, _, err := i.Grant(w.Context(), i.Rules().Rules[0], ann, limiter.Credit{ID: string(rune('a' + step)), Amount: cost})
+							w.must(err)
+						}
+					case kind < 3 && len(tickets) > 0:
+						last := tickets[len(tickets)-1]
+						tickets = nil
+						for k, i := range []*instance{one, anywhere()} {
+							w.must(i.Report(w.Context(), &limiter.Report{Ticket: last[k], Costs: limiter.Costs{Cost: &cost}}))
+						}
+					default:
+						how := func(r *limiter.Request) { r.Ticket, r.Record = true, kind == 3 }
+						want, got := one.ask(cost, how), anywhere().ask(cost, how)
+						if got.Reason != want.Reason {
+							w.Fatalf("step %d, a cost of %d: %q, and with one store %q", step, cost, got.Reason, want.Reason)
+						} else if got.Allowed {
+							tickets = append(tickets, [2]string{want.Ticket, got.Ticket})
+						}
+					}
+					if step > 5 {
+						if got, want := w.usage(anywhere()), w.usage(one); got != want {
+							w.Fatalf("after step %d: %+v, and with one store %+v", step, got, want)
+						}
+					}
+				}
+			}, rule)
+		})
+	}
+}
+
+func TestCreditIsSpentOnceAndAfterTheAllowance(t *testing.T) {
+	seeded(t, func(w *world) {
+		w.found(2, three...)
+		i := w.in(three[w.random.IntN(3)])
+		_, _, err := i.Grant(w.Context(), i.Rules().Rules[0], ann, limiter.Credit{ID: "pack", Amount: 50})
+		w.must(err)
+		time.Sleep(2 * time.Second)
+		w.expectShown(0, 150)
+		for _, name := range three {
+			atOnce(30, 1, w.running(name)[:1])
+		}
+		w.expect("credit spent within the allowance", w.usage(i).Credit, 0)
+		w.expect("the rest", atOnce(600, 1, w.running()).admitted(), 60)
+		if got := w.usage(i); got.Used != 150 || got.Credit != 50 || got.Over != 0 {
+			w.Errorf("the usage is %+v", got)
+		}
+	}, monthly(100, ", usage: true"))
+}
+
+func TestATicketIsSettledOnceInAnyRegion(t *testing.T) {
+	for name, rule := range hundreds {
+		t.Run(name, func(t *testing.T) {
+			seeded(t, func(w *world) {
+				w.found(1, three...)
+				for _, a := range atOnce(100, 1, w.running(three[w.random.IntN(3)]), withTicket) {
+					refund := &limiter.Report{Ticket: a.Ticket, Costs: limiter.Costs{Cost: new(int64)}}
+					w.must(w.in(three[w.random.IntN(3)]).Report(w.Context(), refund))
+					if err := w.in(three[w.random.IntN(3)]).Report(w.Context(), refund); !errors.Is(err, limiter.ErrDuplicate) {
+						w.Fatalf("a second report: %v", err)
+					}
+				}
+				w.expect("after the refunds", atOnce(300, 1, w.running()).admitted(), 100)
+			}, rule)
+		})
+	}
+}
+
+func TestATakeWhoseReplyWasLostIsCountedOnce(t *testing.T) {
+	inWorld(t, 0, func(w *world) {
+		w.found(1, three...)
+		i := w.in("eu")
+		i.links["eu"].Set(simstore.Faults{LoseReplies: true})
+		w.expect("admitted", answers{i.ask(7)}.admitted(), 7)
+		w.mend(i)
+		time.Sleep(5 * time.Second)
+		w.expectUsed(7, 993)
+	}, monthly(1000))
+}
