@@ -99,9 +99,10 @@ func (d *Documents) write(name string, body []byte) error {
 	if err != nil {
 		return err
 	}
+	defer os.Remove(draft.Name()) // unless it has been renamed
 	_, err = draft.Write(body)
 	if err = errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return errors.Join(err, os.Remove(draft.Name()))
+		return err
 	}
 	return os.Rename(draft.Name(), filepath.Join(d.dir, name))
 }

@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -60,4 +61,21 @@ func TestAWriteThatCannotBeSavedIsNotHeld(t *testing.T) {
 		t.Error("the write was reported as saved")
 	}
 	expectHeld(t, d, "rules", false)
+}
+
+func TestFailedSaveLeavesNoDraft(t *testing.T) {
+	dir := t.TempDir()
+	d, file := NewDocuments(dir), filepath.Join(dir, "rules")
+	put(t, d, "rules", 0)
+	// A file cannot be renamed onto a folder.
+	if err := errors.Join(os.Remove(file), os.Mkdir(file, 0o700)); err != nil {
+		t.Fatal(err)
+	}
+	doc, _ := d.Get(t.Context(), "rules", "")
+	if _, err := d.Put(t.Context(), "rules", doc, 0); err == nil {
+		t.Fatal("the save passed")
+	}
+	if left, _ := os.ReadDir(dir); len(left) != 1 {
+		t.Errorf("the folder holds %v", left)
+	}
 }
