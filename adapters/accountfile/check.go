@@ -24,7 +24,7 @@ func Name(set *rules.Set, attribute string, rows []Row) (list []accounts.Saved, 
 
 // Unfit returns what the rules find wrong with the accounts that Name made of the rows.
 func Unfit(set *rules.Set, list []accounts.Saved, rows []Row) (faults rules.Faults) {
-	for i := 0; i < len(list) && len(faults) <= MaxFaults; i++ {
+	for i := 0; i < len(list) && len(faults) <= maxFaults; i++ {
 		if list[i].Attribute != "" {
 			faults = append(faults, onLine(rows[i].Line, list[i].Faults(set))...)
 		}

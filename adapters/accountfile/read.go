@@ -20,8 +20,8 @@ import (
 	"github.com/weir-limiter/weir/core/rules"
 )
 
-// MaxFaults is how many are listed.
-const MaxFaults = 1000
+// maxFaults is how many are listed.
+const maxFaults = 1000
 
 // Row is one account of a file.
 type Row struct {
@@ -77,7 +77,7 @@ func Read(raw io.Reader, attribute string, bounds Bounds) ([]Row, rules.Faults, 
 
 func (r *reader) overflows() bool { return r.bounds.Rows > 0 && len(r.rows) > r.bounds.Rows }
 
-func (r *reader) goesOn() bool { return len(r.faults) <= MaxFaults && !r.overflows() }
+func (r *reader) goesOn() bool { return len(r.faults) <= maxFaults && !r.overflows() }
 
 func (r *reader) fault(line int, message, mend string) {
 	r.faults = append(r.faults, rules.Fault{Line: line, Message: message, Mend: mend})
@@ -184,12 +184,12 @@ func (r *reader) object(line int, text []byte) {
 	r.add(line, tree)
 }
 
-// InOrder sorts faults by line, and cuts them off after MaxFaults.
+// InOrder sorts faults by line, and cuts a long list short.
 func InOrder(faults rules.Faults) rules.Faults {
 	slices.SortStableFunc(faults, func(a, b rules.Fault) int { return cmp.Compare(a.Line, b.Line) })
-	if faults = slices.Compact(faults); len(faults) > MaxFaults {
-		more := rules.Fault{Line: faults[MaxFaults].Line, Message: fmt.Sprintf("there are more than %d faults", MaxFaults), Mend: "mend these to see the rest"}
-		return append(faults[:MaxFaults], more)
+	if faults = slices.Compact(faults); len(faults) > maxFaults {
+		more := rules.Fault{Line: faults[maxFaults].Line, Message: fmt.Sprintf("there are more than %d faults", maxFaults), Mend: "mend these to see the rest"}
+		return append(faults[:maxFaults], more)
 	}
 	return faults
 }

@@ -2,6 +2,7 @@
 package spreadsheet
 
 import (
+	"iter"
 	"strings"
 	"unicode"
 )
@@ -32,7 +33,7 @@ func Text(cell string) string {
 }
 
 // pieces cuts the text after each character that can end a cell.
-func pieces(text string) func(yield func(string) bool) {
+func pieces(text string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for rest := text; rest != ""; {
 			end := strings.IndexAny(rest, ";\t\r\n") + 1

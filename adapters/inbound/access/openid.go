@@ -38,7 +38,7 @@ const (
 // Entra is known by the shape of its issuer, since each of its clouds has another host.
 var (
 	entraIssuer = regexp.MustCompile(`(?i)^(?:https://sts\.windows\.net/(` + guid + `)|(https?://[^/]+/)(` + guid + `)/v2\.0)/?$`)
-	entraApp    = regexp.MustCompile(`(?i)^(?:api://)?(` + guid + `)$`)
+	entraAppID  = regexp.MustCompile(`(?i)^(?:api://)?(` + guid + `)$`)
 )
 
 // ParseIssuer reads an issuer's URL.
@@ -77,7 +77,7 @@ func (i Issuer) issued(issuer, tenant string) bool {
 
 // entraApp returns the client id in an audience, if the provider is Entra and it has one.
 func (o *OpenID) entraApp(audience string) string {
-	if parts := entraApp.FindStringSubmatch(audience); parts != nil && o.Issuer.tenant != "" {
+	if parts := entraAppID.FindStringSubmatch(audience); parts != nil && o.Issuer.tenant != "" {
 		return strings.ToLower(parts[1])
 	}
 	return ""

@@ -14,8 +14,8 @@ import (
 
 const (
 	byteCost = 2 // what is read is copied, or is in a buffer that has doubled
-	// lastWords is how long an evicted connection may take to be told so.
-	lastWords = 100 * time.Millisecond
+	// evictionGrace is how long an evicted connection may take to be told so.
+	evictionGrace = 100 * time.Millisecond
 )
 
 // Conn is an accepted connection, after TLS if there is any.
@@ -37,7 +37,7 @@ type tracked struct {
 	held  int
 }
 
-// Trust is for a connection that has shown a credential. It fails while the most are trusted already.
+// Trust is for a connection that has shown a credential. It fails while the listener is at its cap.
 func (c *Conn) Trust() bool {
 	if c.Trusted() {
 		return true
@@ -151,5 +151,5 @@ func (t *tracked) evict() {
 	t.leave()
 	t.evicted.Store(true)
 	_ = t.SetReadDeadline(time.Unix(1, 0)) // on a broken connection the read fails too
-	_ = t.SetWriteDeadline(time.Now().Add(lastWords))
+	_ = t.SetWriteDeadline(time.Now().Add(evictionGrace))
 }

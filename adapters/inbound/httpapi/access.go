@@ -21,7 +21,7 @@ func Caller(ctx *fasthttp.RequestCtx) *access.Caller {
 // Vouch names the caller of a request that the platform has let in, and that so needs no credential.
 func Vouch(ctx *fasthttp.RequestCtx, caller *access.Caller) { ctx.SetUserValue(callerKey{}, caller) }
 
-// needs holds a method that the route does not take to its first, so that its usual callers are told so.
+// needs judges a method that the route does not take as its first one, so that its usual callers get the 405.
 func (r *Route) needs(h *fasthttp.RequestHeader) access.Permission {
 	if r.Read == r.Change {
 		return r.Read

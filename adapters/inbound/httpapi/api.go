@@ -3,8 +3,6 @@
 package httpapi
 
 import (
-	"encoding/json"
-	"fmt"
 	"log/slog"
 	"maps"
 	"net/netip"
@@ -25,9 +23,9 @@ const (
 	MaxBody        = wire.MaxBody
 	MaxHeaders     = 64 << 10
 	MaxAttributes  = wire.MaxAttributes
-	MaxBatch       = 1000
+	maxBatch       = 1000
 	MaxBatchBody   = 1 << 20
-	MaxBatchLimits = 64_000 // matched by all its checks together
+	maxBatchLimits = 64_000 // matched by all its checks together
 )
 
 // Options configure an API.
@@ -80,7 +78,7 @@ func New(options Options) *API {
 	if options.Guard == nil {
 		options.Guard = access.New(access.Options{})
 	}
-	a := &API{options: options, exact: map[string]*Route{}}
+	a := withoutRoutes(options)
 	turns := make(chan struct{}, heavyAdminCalls)
 	for _, route := range slices.Concat(a.checkRoutes(), a.openRoutes(), a.identityRoutes(), options.Routes) {
 		if route.MaxBody = max(route.MaxBody, MaxBody); !route.isCheck() && route.MaxBody > MaxBody {
@@ -90,6 +88,8 @@ func New(options Options) *API {
 	}
 	return a
 }
+
+func withoutRoutes(options Options) *API { return &API{options: options, exact: map[string]*Route{}} }
 
 func (a *API) checkRoutes() []Route {
 	routes := []Route{
@@ -127,7 +127,7 @@ func (a *API) Routes() []*Route { return slices.Collect(maps.Values(a.exact)) }
 
 // Split parts the routes of checks from the admin API, the dashboard and the metrics. Both parts tell their health.
 func (a *API) Split() (checks, admin *API) {
-	checks, admin = &API{options: a.options, exact: map[string]*Route{}}, &API{options: a.options, exact: map[string]*Route{}}
+	checks, admin = withoutRoutes(a.options), withoutRoutes(a.options)
 	for _, route := range a.openRoutes() {
 		checks.add(&route)
 	}
@@ -143,7 +143,7 @@ func (a *API) Split() (checks, admin *API) {
 
 // Handle answers one request.
 func (a *API) Handle(ctx *fasthttp.RequestCtx) {
-	defer a.survive(ctx)
+	defer a.recoverPanic(ctx)
 	route := a.find(view(ctx.Path()))
 	if route == nil {
 		writeNoRoute(ctx)
@@ -161,7 +161,7 @@ func (a *API) Handle(ctx *fasthttp.RequestCtx) {
 	case !route.isCheck():
 		Vouch(ctx, caller)
 		route.Handle(ctx)
-	case route.refuse != nil && isSurplus(ctx):
+	case route.refuse != nil && isOverCap(ctx):
 		writeOverloaded(ctx, route)
 	case len(ctx.PostBody()) > smallRequest && !route.forwarded && !afford(ctx, parseCost(ctx.PostBody())):
 		writeNoRoom(ctx)
@@ -196,31 +196,6 @@ func (a *API) ready(ctx *fasthttp.RequestCtx) {
 		status = fasthttp.StatusServiceUnavailable
 	}
 	WriteJSON(ctx, status, health)
-}
-
-const jsonType = "application/json"
-
-// WriteJSON answers with a value that is not to be cached.
-func WriteJSON(ctx *fasthttp.RequestCtx, status int, value any) {
-	ctx.SetStatusCode(status)
-	ctx.SetContentType(jsonType)
-	ctx.Response.Header.Set("Cache-Control", "no-store")
-	if err := json.NewEncoder(ctx).Encode(value); err != nil {
-		WriteError(ctx, fasthttp.StatusInternalServerError, err.Error())
-	}
-}
-
-// WriteError answers a call that was not carried out.
-func WriteError(ctx *fasthttp.RequestCtx, status int, message string) {
-	WriteJSON(ctx, status, wire.Failure{Code: status, Message: message})
-}
-
-func writeNoRoute(ctx *fasthttp.RequestCtx) {
-	WriteError(ctx, fasthttp.StatusNotFound, "No such route at this address. Checks go to /v1/check, and /openapi.json lists the rest.")
-}
-
-func writeTooLarge(ctx *fasthttp.RequestCtx, part string, limit int) {
-	WriteError(ctx, fasthttp.StatusRequestEntityTooLarge, fmt.Sprintf("The request's %s may take at most %d KiB.", part, limit>>10))
 }
 
 // view returns the bytes as a string that is good only while they are unchanged.

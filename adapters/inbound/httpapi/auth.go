@@ -86,7 +86,7 @@ func (a *API) readForwarded(ctx *fasthttp.RequestCtx, address string) *exchange 
 		}
 	}
 	// This can only shorten the wait, and a value that is not a number makes it none.
-	_ = setSpan(&x.MaxWait, &x.maxWait, "", view(h.Peek("X-Weir-Max-Wait-Ms")))
+	_ = setSpan(&x.MaxWait, &x.span, "", view(h.Peek("X-Weir-Max-Wait-Ms")))
 	return x
 }
 

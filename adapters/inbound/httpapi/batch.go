@@ -52,7 +52,7 @@ func (a *API) batch(ctx *fasthttp.RequestCtx) {
 	}
 }
 
-// release pools the exchange for a while only, since each of its parts keeps the largest size that it has had.
+// release stops pooling an exchange that may have grown large, since each of its parts keeps the largest size that it has had.
 func (x *batchExchange) release() {
 	if x.grown < memoryBudget/4 {
 		batchExchanges.Put(x)
@@ -65,7 +65,7 @@ func (x *batchExchange) payer(ctx *fasthttp.RequestCtx) func(limits int) error {
 	total, paid := 0, step
 	return func(limits int) error {
 		x.grown += limits * limitCost
-		if total += limits; total > MaxBatchLimits {
+		if total += limits; total > maxBatchLimits {
 			return errBatchTooWide
 		}
 		if total > paid {
@@ -93,8 +93,8 @@ func (x *batchExchange) write(ctx *fasthttp.RequestCtx, decisions []*limiter.Dec
 }
 
 var (
-	errBatchTooLong = fmt.Errorf("a batch may have at most %d checks", MaxBatch)
-	errBatchTooWide = fmt.Errorf("a batch's checks may match at most %d rules in all; send fewer at a time", MaxBatchLimits)
+	errBatchTooLong = fmt.Errorf("a batch may have at most %d checks", maxBatch)
+	errBatchTooWide = fmt.Errorf("a batch's checks may match at most %d rules in all; send fewer at a time", maxBatchLimits)
 )
 
 func (x *batchExchange) read(text []byte) (n int, err error) {
@@ -107,7 +107,7 @@ func (x *batchExchange) read(text []byte) (n int, err error) {
 		return 0, errors.New(`a batch must be an object with one field, "checks", that is an array`)
 	}
 	checks := list.GetArray()
-	if len(checks) > MaxBatch {
+	if len(checks) > maxBatch {
 		return 0, errBatchTooLong
 	}
 	for i, check := range checks {

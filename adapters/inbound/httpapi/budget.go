@@ -22,8 +22,8 @@ const (
 
 var errNoRoom = errors.New("too many large requests are in progress")
 
-// account is one connection's part of the budget.
-type account struct {
+// budgetShare is one connection's part of the budget.
+type budgetShare struct {
 	used     *atomic.Int64 // by all connections
 	received int           // bytes of the current request
 	paidFor  int           // bytes of it
@@ -33,32 +33,32 @@ type account struct {
 	refused       bool // for want of memory
 }
 
-func (a *account) take(cost int) bool {
-	if a.used.Add(int64(cost)) > memoryBudget {
-		a.used.Add(-int64(cost))
+func (s *budgetShare) take(cost int) bool {
+	if s.used.Add(int64(cost)) > memoryBudget {
+		s.used.Add(-int64(cost))
 		return false
 	}
 	return true
 }
 
 // expect pays for a request of that size.
-func (a *account) expect(size int) bool {
-	if size <= max(smallRequest, a.paidFor) {
+func (s *budgetShare) expect(size int) bool {
+	if size <= max(smallRequest, s.paidFor) {
 		return true
 	}
-	paid := a.take((size - a.paidFor) * byteCost)
+	paid := s.take((size - s.paidFor) * byteCost)
 	if paid {
-		a.paidFor = size
+		s.paidFor = size
 	}
 	return paid
 }
 
 // settle ends a request, and gives back its cost.
-func (a *account) settle() {
-	if cost := a.work + a.paidFor*byteCost; cost > 0 {
-		a.used.Add(-int64(cost))
+func (s *budgetShare) settle() {
+	if cost := s.work + s.paidFor*byteCost; cost > 0 {
+		s.used.Add(-int64(cost))
 	}
-	*a = account{used: a.used}
+	*s = budgetShare{used: s.used}
 }
 
 // afford pays for work until the answer is sent. Lambda has no connection, and one request at a time.

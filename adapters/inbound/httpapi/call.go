@@ -23,7 +23,7 @@ import (
 type call struct {
 	limiter.Request
 	costs
-	maxWait time.Duration
+	span time.Duration // the memory behind MaxWait, or a report's Latency
 }
 
 // costs is the memory behind a limiter.Costs.
@@ -49,7 +49,7 @@ func ReadCheck(body []byte) (*limiter.Request, error) {
 	return &c.Request, err
 }
 
-// parseJSON parses a body, of which nothing is as good as {}.
+// parseJSON reads an empty body as {}.
 func parseJSON(p *fastjson.Parser, body []byte) (*fastjson.Value, error) {
 	if body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))); len(body) == 0 {
 		return p.Parse("{}")
@@ -161,7 +161,7 @@ func (c *call) addAttribute(name, value string) error {
 	return nil
 }
 
-// setOption sets a field that is the same in JSON and in a query. No text leaves its default.
+// setOption sets a field that is the same in JSON and in a query. Empty text leaves its default.
 func (c *call) setOption(name, text string) (known bool, err error) {
 	switch name {
 	case "cost":
@@ -169,7 +169,7 @@ func (c *call) setOption(name, text string) (known bool, err error) {
 	case "priority":
 		c.Priority, err = limiter.ParsePriority(text)
 	case "max_wait_ms":
-		err = setSpan(&c.MaxWait, &c.maxWait, name, text)
+		err = setSpan(&c.MaxWait, &c.span, name, text)
 	case "defer":
 		c.Defer, err = parseFlag(name, text)
 	case "peek":

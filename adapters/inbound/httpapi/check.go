@@ -107,15 +107,9 @@ func (x *exchange) writeHeaders(ctx *fasthttp.RequestCtx) {
 	})
 }
 
-// writeUnavailable is no decision, so a gateway follows its own fail mode.
-func writeUnavailable(ctx *fasthttp.RequestCtx, message string) {
-	ctx.Response.Header.Set("Retry-After", "1")
-	WriteError(ctx, fasthttp.StatusServiceUnavailable, message)
-}
-
-func isSurplus(ctx *fasthttp.RequestCtx) bool {
+func isOverCap(ctx *fasthttp.RequestCtx) bool {
 	c, ok := ctx.Conn().(*connection)
-	return ok && c.surplus
+	return ok && c.overCap
 }
 
 // writeOverloaded is a decision, or a flood could make a gateway fail open. The route may be unknown.
@@ -128,8 +122,4 @@ func writeOverloaded(ctx *fasthttp.RequestCtx, route *Route) {
 	} else {
 		writeAnswer(ctx, x)
 	}
-}
-
-func writeMalformed(ctx *fasthttp.RequestCtx, err error) {
-	WriteError(ctx, fasthttp.StatusBadRequest, "Bad request: "+err.Error()+".")
 }

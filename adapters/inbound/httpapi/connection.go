@@ -22,7 +22,7 @@ func (l listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &connection{Conn: conn.(*connections.Conn), Context: context.Background(), account: account{used: l.used}}, nil
+	return &connection{Conn: conn.(*connections.Conn), Context: context.Background(), budgetShare: budgetShare{used: l.used}}, nil
 }
 
 // connection is also the context of the request being served on it: one that is
@@ -31,12 +31,12 @@ func (l listener) Accept() (net.Conn, error) {
 type connection struct {
 	*connections.Conn
 	context.Context
-	account
-	verdict verdict
-	surplus bool          // it came past the cap, and gets one answer
-	gone    chan struct{} // not nil while watching
-	watched chan struct{} // closed when the watch has ended
-	linger  bool          // the caller may still be sending
+	budgetShare
+	admission admission
+	overCap   bool          // it came past the cap, and gets one answer
+	gone      chan struct{} // not nil while watching
+	watched   chan struct{} // closed when the watch has ended
+	linger    bool          // the caller may still be sending
 	// early is what has been read of the next request, into room. The server waits for a request
 	// by reading one byte, and the rest should not cost another system call.
 	early []byte
@@ -112,7 +112,7 @@ func (c *connection) Write(p []byte) (int, error) {
 }
 
 // Close lets a caller that is still sending read its refusal. Closing at once would
-// reset the connection, and a gateway takes no answer as leave to fail open.
+// reset the connection, and a gateway that gets no answer may fail open.
 func (c *connection) Close() error {
 	if c.linger && c.CloseWrite() == nil {
 		_ = c.SetReadDeadline(time.Now().Add(time.Second))

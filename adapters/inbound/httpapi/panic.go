@@ -20,9 +20,9 @@ func (p *Panics) Note(log *slog.Logger, cause any) {
 	}
 }
 
-// survive is deferred around each request, since fasthttp lets a panic end the
+// recoverPanic is deferred around each request, since fasthttp lets a panic end the
 // process.
-func (a *API) survive(ctx *fasthttp.RequestCtx) {
+func (a *API) recoverPanic(ctx *fasthttp.RequestCtx) {
 	cause := recover()
 	if cause == nil {
 		return

@@ -54,7 +54,7 @@ func (x *exchange) readReport(r *limiter.Report, text []byte) error {
 		case "cost":
 			return x.setCost(&r.Costs, text)
 		case "latency_ms":
-			return setSpan(&r.Latency, &x.maxWait, name, text)
+			return setSpan(&r.Latency, &x.span, name, text)
 		case "status":
 			if r.Status, err = strconv.Atoi(cmp.Or(text, "0")); err != nil || r.Status != 0 && (r.Status < 100 || r.Status > 999) {
 				return fmt.Errorf(`"status" must be an HTTP status such as 200, not %.40q`, text)

@@ -72,7 +72,7 @@ func (s *Server) handle(ctx *fasthttp.RequestCtx) {
 	} else {
 		s.api.Handle(ctx)
 	}
-	if c.surplus || c.Evicted() {
+	if c.overCap || c.Evicted() {
 		ctx.SetConnectionClose()
 	}
 	if c.received > smallRequest {
@@ -96,17 +96,17 @@ func changeState(conn net.Conn, state fasthttp.ConnState) {
 // makeRoom judges a request by its headers, before memory is set aside for its body. Only one
 // that will be let in can have a large body, draw on the budget, or make its connection trusted.
 func (s *Server) makeRoom(h *fasthttp.RequestHeader) fasthttp.RequestConfig {
-	ctx := exchangeOf(h)
+	ctx := contextOf(h)
 	c, length := ctx.Conn().(*connection), h.ContentLength()
 	if c.Trusted() && length <= smallRequest && length != chunked && c.received <= smallRequest {
 		return fasthttp.RequestConfig{}
 	}
-	v := &c.verdict
-	if *v = (verdict{route: s.api.routeOf(h), maxBody: smallRequest}); v.route != nil {
+	v := &c.admission
+	if *v = (admission{route: s.api.routeOf(h), maxBody: smallRequest}); v.route != nil {
 		v.caller, v.denial = s.api.admit(ctx, v.route)
 	}
 	if v.caller != nil && v.denial == nil && v.caller.Roles != 0 {
-		c.surplus, c.paysAsItComes = !c.Trust(), length == chunked
+		c.overCap, c.paysAsItComes = !c.Trust(), length == chunked
 		if c.refused = length <= v.route.MaxBody && !c.expect(len(h.RawHeaders())+length); !c.refused {
 			v.maxBody = v.route.MaxBody
 		}
@@ -114,8 +114,8 @@ func (s *Server) makeRoom(h *fasthttp.RequestHeader) fasthttp.RequestConfig {
 	return fasthttp.RequestConfig{MaxRequestBodySize: v.maxBody}
 }
 
-// verdict is what makeRoom found. The headers themselves are gone by the time that a body has failed.
-type verdict struct {
+// admission is what makeRoom found. The headers themselves are gone by the time that a body has failed.
+type admission struct {
 	route   *Route
 	caller  *access.Caller
 	denial  *access.Denial
@@ -124,9 +124,9 @@ type verdict struct {
 
 const chunked = -1 // as a content length
 
-// exchangeOf returns the context that holds a header which the server has read. fasthttp gives
+// contextOf returns the context that holds a header which the server has read. fasthttp gives
 // HeaderReceived nothing else, and a body must be judged by its connection before it is read.
-func exchangeOf(h *fasthttp.RequestHeader) *fasthttp.RequestCtx {
+func contextOf(h *fasthttp.RequestHeader) *fasthttp.RequestCtx {
 	var ctx *fasthttp.RequestCtx
 	return (*fasthttp.RequestCtx)(unsafe.Add(unsafe.Pointer(h), -int(unsafe.Offsetof(ctx.Request)+unsafe.Offsetof(ctx.Request.Header))))
 }
@@ -143,7 +143,7 @@ func (a *API) routeOf(h *fasthttp.RequestHeader) *Route {
 // unreadable answers a request that could not be read to its end.
 func (s *Server) unreadable(ctx *fasthttp.RequestCtx, err error) {
 	c := ctx.Conn().(*connection)
-	v, longBody := c.verdict, errors.Is(err, fasthttp.ErrBodyTooLarge)
+	v, longBody := c.admission, errors.Is(err, fasthttp.ErrBodyTooLarge)
 	_, longHeaders := errors.AsType[*fasthttp.ErrSmallBuffer](err)
 	timeout, _ := errors.AsType[net.Error](err)
 	switch {
