@@ -71,7 +71,7 @@ func readBatch(batch []byte, visit func(*counters.Record)) error {
 	}
 	var rules []string
 	var r counters.Record
-	for in := (reader{rest: batch[:end]}); len(in.rest) > 0; {
+	for in := (batchReader{rest: batch[:end]}); len(in.rest) > 0; {
 		header, place := in.take(uint64(headerSize)), in.number()
 		if place == 0 {
 			rules = append(rules, string(in.take(in.number())))
@@ -82,7 +82,7 @@ func readBatch(batch []byte, visit func(*counters.Record)) error {
 		case in.short || place > uint64(len(rules)):
 			return fmt.Errorf("%w: a record is cut short", errDamaged)
 		case err != nil:
-			return errors.Join(errLater, err)
+			return errors.Join(errNewerFormat, err)
 		}
 		r = counters.Record{
 			Key: store.Key(header), Fill: header[keySize], Expiry: binary.LittleEndian.Uint32(header[keySize+1:]),
@@ -93,19 +93,19 @@ func readBatch(batch []byte, visit func(*counters.Record)) error {
 	return nil
 }
 
-type reader struct {
+type batchReader struct {
 	rest  []byte
 	short bool
 }
 
-func (r *reader) take(n uint64) (field []byte) {
+func (r *batchReader) take(n uint64) (field []byte) {
 	if r.short = r.short || n > uint64(len(r.rest)); !r.short {
 		field, r.rest = r.rest[:n], r.rest[n:]
 	}
 	return field
 }
 
-func (r *reader) number() uint64 {
+func (r *batchReader) number() uint64 {
 	n, size := binary.Uvarint(r.rest)
 	r.rest, r.short = r.rest[max(size, 0):], r.short || size <= 0
 	return n

@@ -14,15 +14,12 @@
 package durable
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/weir-limiter/weir/adapters/store/memory"
-	"github.com/weir-limiter/weir/core/counters"
 	"github.com/weir-limiter/weir/core/meter"
 	"github.com/weir-limiter/weir/core/store"
 )
@@ -49,8 +46,10 @@ type Store struct {
 	*memory.Store
 	*memory.Documents
 	*keptRecords
-	stop  func() error
-	flush func() // returns once the changes so far have been written, or that has failed
+	flushes  chan chan struct{}
+	stop     context.CancelFunc
+	stopped  chan struct{}
+	closeErr error // set before stopped is closed
 }
 
 // Apply implements store.Store. A credit is on the disk before it is acknowledged.
@@ -69,63 +68,48 @@ func Open(o Options) (*Store, error) {
 		return nil, errors.New("a durable store needs a Dir, and a MaxKeys that is not negative")
 	}
 	k := newKeeper(o, store.Now)
-	stop, stopped := make(chan struct{}), make(chan error)
-	flushes := make(chan chan struct{})
-	go func() {
-		for {
-			next := time.After(writeEvery)
-			if k.save() != nil {
-				next = time.After(retryEvery)
-			}
-			select {
-			case <-next:
-			case done := <-flushes:
-				_ = k.save() // which logs its trouble
-				close(done)
-			case <-stop:
-				stopped <- k.close()
-				return
-			}
+	s := &Store{
+		Store: memory.On(k.table), Documents: memory.NewDocuments(o.Dir), keptRecords: k.kept,
+		flushes: make(chan chan struct{}), stopped: make(chan struct{}),
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	go s.keepSaving(ctx, k)
+	return s, nil
+}
+
+func (s *Store) keepSaving(ctx context.Context, k *keeper) {
+	defer close(s.stopped)
+	for {
+		next := time.After(writeEvery)
+		if k.save() != nil {
+			next = time.After(retryEvery)
 		}
-	}()
-	return &Store{memory.On(k.table), memory.NewDocuments(o.Dir), k.kept, sync.OnceValue(func() error {
-		close(stop)
-		return <-stopped
-	}), func() {
-		done := make(chan struct{})
 		select {
-		case flushes <- done:
-			<-done
-		case <-stop:
+		case <-next:
+		case done := <-s.flushes:
+			_ = k.save() // which logs its trouble
+			close(done)
+		case <-ctx.Done():
+			s.closeErr = k.close()
+			return
 		}
-	}}, nil
+	}
+}
+
+// flush returns once the changes so far have been written, or that has failed.
+func (s *Store) flush() {
+	done := make(chan struct{})
+	select {
+	case s.flushes <- done:
+		<-done
+	case <-s.stopped:
+	}
 }
 
 // Close writes the last changes and frees the file for the next process.
-func (s *Store) Close() error { return s.stop() }
-
-// newKeeper finds the instance's file and reads it into a new table.
-func newKeeper(o Options, clock func() int64) *keeper {
-	k := &keeper{table: counters.New(cmp.Or(o.MaxKeys, memory.DefaultMaxKeys)), clock: clock, path: pathOf(o.Dir, o.Name)}
-	k.log = cmp.Or(o.Log, slog.Default()).With("file", k.path)
-	if from, err := inherit(k.path); err != nil {
-		k.log.Error("the counters of an earlier instance were not taken over", "from", from, "cause", err)
-	} else if from != "" {
-		k.log.Info("counters taken over from an instance that has stopped", "from", from)
-	}
-	now, newest, records := clock(), int64(0), 0
-	k.report(k.load(func(r *counters.Record) {
-		k.table.Restore(r.Key, now, func(counters.Record) counters.Record { return *r })
-		newest, records = max(newest, r.At), records+1
-	}))
-	if ahead := newest - now; ahead > 60*meter.Second {
-		k.log.Warn("the clock is behind the kept counters, which refill only once it has caught up",
-			"behind", (time.Duration(ahead) * time.Microsecond).Round(time.Second).String())
-	}
-	k.kept = openRecords(recordsBeside(k.path), clock, cmp.Or(o.Log, slog.Default()))
-	if k.table.Track(); k.file != nil {
-		k.needed = k.file.size / max(records, 1) * k.table.Len()
-	}
-	k.swept = now
-	return k
+func (s *Store) Close() error {
+	s.stop()
+	<-s.stopped
+	return s.closeErr
 }

@@ -396,7 +396,7 @@ func TestALaterFormatIsNeitherReadNorOverwritten(t *testing.T) {
 	i.spend(1)
 	i.expect(1)
 	err := i.close()
-	if after, _ := os.ReadFile(i.path); !errors.Is(err, errLater) || !bytes.Equal(before, after) {
+	if after, _ := os.ReadFile(i.path); !errors.Is(err, errNewerFormat) || !bytes.Equal(before, after) {
 		t.Errorf("the file was written, or the error is %v", err)
 	}
 	i.expectLogged("a later release", 1)

@@ -23,9 +23,9 @@ const format = "1"
 var metaBucket, formatKey, logBucket = []byte("meta"), []byte("format"), []byte("log")
 
 var (
-	errHeld    = errors.New("another process has the file")
-	errDamaged = errors.New("damaged")
-	errLater   = errors.New("a later release wrote the file, so this one leaves it alone")
+	errHeld        = errors.New("another process has the file")
+	errDamaged     = errors.New("damaged")
+	errNewerFormat = errors.New("a later release wrote the file, so this one leaves it alone")
 )
 
 // visitor is given each batch in order. The bytes are its own only until it returns.
@@ -43,7 +43,7 @@ type file struct {
 
 // openFile takes the file for this process alone, making it if need be, and reads it.
 func openFile(path string, wait time.Duration, visit visitor) (*file, error) {
-	return take(path, wait, visit.read)
+	return openToWrite(path, wait, visit.read)
 }
 
 // inspector looks at a file that has just been opened.
@@ -51,7 +51,7 @@ type inspector func(*file, *bolt.Tx) error
 
 func (visit visitor) read(f *file, tx *bolt.Tx) error { return f.read(tx, visit) }
 
-func take(path string, wait time.Duration, inspect inspector) (*file, error) {
+func openToWrite(path string, wait time.Duration, inspect inspector) (*file, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
@@ -120,7 +120,7 @@ func (f *file) read(tx *bolt.Tx, visit visitor) (damage error) {
 	}
 	switch {
 	case meta != nil && meta.Get(formatKey) != nil && string(meta.Get(formatKey)) != format:
-		return errLater
+		return errNewerFormat
 	case log == nil:
 		return fmt.Errorf("%w: it has no log", errDamaged)
 	case visit == nil:

@@ -20,7 +20,7 @@ const (
 	// A file that another instance has taken over ends in this too. Only the newest few are kept.
 	copiedSuffix = ".copied"
 	copiedKept   = 8
-	// A file with this ending holds the name of the file that took its namesake over.
+	// A file with this ending says which file took over the one that it is named after.
 	heirSuffix = ".heir"
 )
 

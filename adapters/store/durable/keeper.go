@@ -1,13 +1,16 @@
 package durable
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"math"
 	"os"
 	"slices"
+	"time"
 
+	"github.com/weir-limiter/weir/adapters/store/memory"
 	"github.com/weir-limiter/weir/core/counters"
 	"github.com/weir-limiter/weir/core/meter"
 )
@@ -46,6 +49,32 @@ type sweep struct {
 	written int
 }
 
+// newKeeper finds the instance's file and reads it into a new table.
+func newKeeper(o Options, clock func() int64) *keeper {
+	k := &keeper{table: counters.New(cmp.Or(o.MaxKeys, memory.DefaultMaxKeys)), clock: clock, path: pathOf(o.Dir, o.Name)}
+	k.log = cmp.Or(o.Log, slog.Default()).With("file", k.path)
+	if from, err := inherit(k.path); err != nil {
+		k.log.Error("the counters of an earlier instance were not taken over", "from", from, "cause", err)
+	} else if from != "" {
+		k.log.Info("counters taken over from an instance that has stopped", "from", from)
+	}
+	now, newest, records := clock(), int64(0), 0
+	k.report(k.load(func(r *counters.Record) {
+		k.table.Restore(r.Key, now, func(counters.Record) counters.Record { return *r })
+		newest, records = max(newest, r.At), records+1
+	}))
+	if ahead := newest - now; ahead > 60*meter.Second {
+		k.log.Warn("the clock is behind the kept counters, which refill only once it has caught up",
+			"behind", (time.Duration(ahead) * time.Microsecond).Round(time.Second).String())
+	}
+	k.kept = openRecords(recordsBeside(k.path), clock, cmp.Or(o.Log, slog.Default()))
+	if k.table.Track(); k.file != nil {
+		k.needed = k.file.size / max(records, 1) * k.table.Len()
+	}
+	k.swept = now
+	return k
+}
+
 // load visits what the file holds at the start. If this process cannot have the file, it reads it all the same.
 func (k *keeper) load(visit func(*counters.Record)) (err error) {
 	k.file, err = openFile(k.path, handoverWait, func(_ uint64, batch []byte) error { return readBatch(batch, visit) })
@@ -66,7 +95,7 @@ func (k *keeper) load(visit func(*counters.Record)) (err error) {
 
 // acquire takes the file once it can, and adds what another process wrote there meanwhile.
 func (k *keeper) acquire() (err error) {
-	theirs := records{}
+	theirs := counterSet{}
 	k.file, err = openFile(k.path, 0, func(number uint64, batch []byte) error {
 		if number <= k.seen {
 			return nil

@@ -11,15 +11,15 @@ import (
 	"github.com/weir-limiter/weir/core/store"
 )
 
-// records holds the latest record of each key.
-type records map[store.Key]counters.Record
+// counterSet holds the latest record of each key.
+type counterSet map[store.Key]counters.Record
 
-func (rs records) add(r *counters.Record) { rs[r.Key] = *r }
+func (set counterSet) add(r *counters.Record) { set[r.Key] = *r }
 
 // merge adds to the table what another process did, while both ran, to the counters that
 // both began with. base holds the batches that they began with.
-func merge(table *counters.Table, base [][]byte, theirs records, now int64) {
-	began := records{}
+func merge(table *counters.Table, base [][]byte, theirs counterSet, now int64) {
+	began := counterSet{}
 	for _, batch := range base {
 		_ = readBatch(batch, func(r *counters.Record) { // a damaged one gave the table nothing either
 			if _, changed := theirs[r.Key]; changed {
@@ -35,9 +35,9 @@ func merge(table *counters.Table, base [][]byte, theirs records, now int64) {
 // combine returns ours + theirs − base.
 func combine(ours, base, theirs counters.Record, now int64) counters.Record {
 	switch {
-	case same(&ours, &base):
+	case sameCounter(&ours, &base):
 		return theirs
-	case same(&theirs, &base):
+	case sameCounter(&theirs, &base):
 		return ours
 	}
 	sum, at := ours, max(ours.At, theirs.At)
@@ -67,7 +67,7 @@ func combine(ours, base, theirs counters.Record, now int64) counters.Record {
 	return sum
 }
 
-func same(a, b *counters.Record) bool {
+func sameCounter(a, b *counters.Record) bool {
 	return a.Spent == b.Spent && a.At == b.At && slices.Equal(a.Entries, b.Entries) && reflect.DeepEqual(a.Billing, b.Billing)
 }
 

@@ -36,7 +36,7 @@ func checkRecords(_ *file, tx *bolt.Tx) error {
 			return fmt.Errorf("%w: it has no format", errDamaged)
 		}
 	case string(meta.Get(formatKey)) != recordsFormat:
-		return errLater
+		return errNewerFormat
 	}
 	return nil
 }
@@ -142,8 +142,8 @@ func (c *changes) put(tx *bolt.Tx, name string) error {
 	return cmp.Or(err, b.SetSequence(max(b.Sequence(), uint64(c.until))))
 }
 
-// restore writes a file that was deleted back to its place. One that was replaced is left to its successor.
-func restore(f *file) error {
+// restoreDeleted writes a file that was deleted back to its place. One that was replaced is left to its successor.
+func restoreDeleted(f *file) error {
 	if exists(f.path) {
 		return nil
 	}

@@ -55,14 +55,14 @@ func (r *keptRecords) acquire() error {
 	case !r.file.unlinked():
 		return nil
 	default:
-		if err := restore(r.file); err != nil {
+		if err := restoreDeleted(r.file); err != nil {
 			return err
 		}
 	}
-	f, err := take(r.path, 0, checkRecords)
+	f, err := openToWrite(r.path, 0, checkRecords)
 	if err == nil {
 		r.use(f, false)
-	} else if r.file == nil && !errors.Is(err, errLater) && !errors.Is(err, errDamaged) {
+	} else if r.file == nil && !errors.Is(err, errNewerFormat) && !errors.Is(err, errDamaged) {
 		r.use(openCopy(r.path, errors.Is(err, errHeld)), true)
 	}
 	return err

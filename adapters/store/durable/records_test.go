@@ -160,7 +160,7 @@ func TestRecordsThatCannotBeReadAreReportedAndLeftAlone(t *testing.T) {
 	i.must(errors.Join(err, i.kept.file.db.Update(func(tx *bolt.Tx) error { return tx.Bucket(metaBucket).Put(formatKey, []byte("2")) })))
 	later, err := os.ReadFile(i.kept.path)
 	i.must(errors.Join(err, i.close()))
-	for want, data := range map[error][]byte{errLater: later, errDamaged: whole[100:], nil: bytes.ReplaceAll(whole, []byte("the body"), []byte("the b0dy"))} {
+	for want, data := range map[error][]byte{errNewerFormat: later, errDamaged: whole[100:], nil: bytes.ReplaceAll(whole, []byte("the body"), []byte("the b0dy"))} {
 		i.must(os.WriteFile(i.kept.path, data, 0o600))
 		i = i.start("a")
 		found, err := i.kept.ReadRecords(t.Context(), i.accounts().In, []string{"a"})

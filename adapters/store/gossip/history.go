@@ -10,9 +10,9 @@ import (
 const (
 	// historyLength is how many changes can be undone. One that belongs before them all is applied as if it came just before them.
 	historyLength = 1 << 18
-	// late is the age from which a change waits for the next tick, so that a long backlog
+	// lateAfter is the age from which a change waits for the next tick, so that a long backlog
 	// rewinds a hot key once in a tick and not once in a message.
-	late = meter.Second
+	lateAfter = meter.Second
 )
 
 // step is a change that has been applied, with what it takes to undo it.
@@ -90,7 +90,7 @@ func (r *replica) receive(entries []*entry, now int64) {
 	for _, e := range entries {
 		switch {
 		case e.limit == nil:
-		case now-e.at > late:
+		case now-e.at > lateAfter:
 			r.backlog = append(r.backlog, e)
 		default:
 			fresh = append(fresh, e)

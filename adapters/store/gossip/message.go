@@ -97,9 +97,12 @@ type position struct {
 	Age           int64 // since the origin was last known to run
 }
 
+// fromFirstRelease reports whether the sender keeps no history, and so stamps no changes.
+func (m *message) fromFirstRelease() bool { return m.Now == 0 }
+
 // isHeartbeat reports whether Known lists all that the sender would tell.
 func (m *message) isHeartbeat() bool {
-	return len(m.Changes) == 0 && m.Ask == nil && m.Origin == 0 || m.Now == 0
+	return len(m.Changes) == 0 && m.Ask == nil && m.Origin == 0 || m.fromFirstRelease()
 }
 
 // find returns the place of an entry's rule and limit in the message, or -1.

@@ -206,7 +206,7 @@ func (n *node) review(now int64) {
 func (n *node) awaits(p *peer) bool {
 	// The peer had stopped hearing this node while it was away, and is given time to hear it again.
 	expected := n.inStep(p) || n.hears(p) && p.deaf && !p.idle && n.back < n.patience
-	return expected && min(p.confirmed, p.announced) < n.barrier || n.mustFetch(p) && p.offered < p.journal.head()+far
+	return expected && min(p.confirmed, p.announced) < n.barrier || n.mustFetch(p) && p.offered < p.journal.head()+maxLag
 }
 
 // progress changes whenever a check that waits should be tried again.

@@ -18,8 +18,8 @@ const (
 	messagesPerTick = 80
 	// window is how many entries may be on their way to one peer.
 	window = 2048
-	// far is how many entries two nodes may lack of each other and still wait for each other.
-	far = 2 * maxUnsettled
+	// maxLag is how many entries two nodes may lack of each other and still wait for each other.
+	maxLag = 2 * maxUnsettled
 )
 
 // peer is another node, as this one knows it.
@@ -82,7 +82,7 @@ func (n *node) hears(p *peer) bool { return p.silent < n.patience }
 func (n *node) inStep(p *peer) bool {
 	heard := p.journal.head()
 	return n.hears(p) && !p.idle && !p.deaf &&
-		(p.number == 0 || n.journal.head() < p.acked+far && p.head < heard+far && p.gone <= heard)
+		(p.number == 0 || n.journal.head() < p.acked+maxLag && p.head < heard+maxLag && p.gone <= heard)
 }
 
 // tickPeers counts ticks and not time, so a process that was frozen blames no peer.
@@ -233,7 +233,7 @@ func (n *node) applyInOrder(sender *peer, m *message, now int64) {
 		next := p.early[0]
 		for i := p.journal.head() - next.After; i < uint64(len(next.Changes)); i++ {
 			e := next.entry(&next.Changes[i], now)
-			if e.origin, e.place = p.id, next.After+i+1; next.Now == 0 {
+			if e.origin, e.place = p.id, next.After+i+1; next.fromFirstRelease() {
 				e.stamp = stampAfter(n.replica.last(e.key), e.stamp) // it has no place in the order, so it comes last
 			}
 			p.journal.entries = append(p.journal.entries, e)

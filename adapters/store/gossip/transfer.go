@@ -85,7 +85,7 @@ func (n *node) receivePart(p *peer, m *message, now int64) {
 			return
 		}
 	}
-	if maps.Copy(theirs.final, m.Snapshot.Final); m.Now == 0 { // it has no history, and says no more than Heard
+	if maps.Copy(theirs.final, m.Snapshot.Final); m.fromFirstRelease() { // which says no more than Heard
 		for id, heard := range m.Snapshot.Heard {
 			theirs.final[id], m.Known = heard, append(m.Known, position{Origin: id, Heard: heard})
 		}
