@@ -6,11 +6,11 @@
 package adaptive
 
 const (
-	gentlestCut = 0.85
+	gentlestCut = 0.85 // a cut leaves this much of the rate that was completed
 	deepestCut  = 0.5
 	cutCurve    = 0.025
-	calmBelow   = 0.5 // of a threshold
-	growthStep  = 0.01
+	calmBelow   = 0.5  // of a threshold
+	growthStep  = 0.01 // of the rate, for each calm window in a row
 	mostGrowth  = 0.2
 )
 
@@ -33,7 +33,7 @@ func law(rate float64, calm int, e evidence) (float64, int) {
 		return rate, 0
 	}
 	grown := rate * (1 + min(growthStep*float64(calm+1), mostGrowth))
-	if !e.inUse { // nothing shows that the backend can take more than the rule says, nor any longer that it cannot take that
+	if !e.inUse { // an unused limit may recover to the rule's rate, but nothing shows that the backend can take more
 		grown = max(min(grown, 1), rate)
 	}
 	return grown, calm + 1

@@ -16,10 +16,10 @@ import (
 
 const (
 	// How often an instance visits a rule's document.
-	withTraffic   = 190 * meter.Millisecond // so every fourth tick of the upkeep
-	withoutUpkeep = 500 * meter.Millisecond
-	whileMoved    = meter.Second
-	atRest        = 30 * meter.Second
+	visitWithTraffic   = 190 * meter.Millisecond // so every fourth tick of the upkeep
+	visitWithoutUpkeep = 500 * meter.Millisecond
+	visitWhileMoved    = meter.Second
+	visitAtRest        = 30 * meter.Second
 
 	writeSpacing = 25 * meter.Millisecond // between a fleet's writes to one document, on average
 	tallyLife    = 5 * meter.Second       // an older one was frozen, and tells of a state that has passed
@@ -87,17 +87,17 @@ func (p *pace) due(now int64) bool {
 	defer p.mu.Unlock()
 	switch {
 	case !p.unsent.empty():
-		return p.unvisitedFor(withTraffic, now)
+		return p.unvisitedFor(visitWithTraffic, now)
 	case p.resting.Load():
-		return p.unvisitedFor(atRest, now)
+		return p.unvisitedFor(visitAtRest, now)
 	}
-	return p.unvisitedFor(whileMoved, now)
+	return p.unvisitedFor(visitWhileMoved, now)
 }
 
 // overdue reports whether a request should do the upkeep's work: the rule was idle
 // here, or the process was frozen. No request waits for a store that is failing.
 func (p *pace) overdue(now int64) bool {
-	return p.unvisitedFor(withoutUpkeep, now) && !p.stored.Down()
+	return p.unvisitedFor(visitWithoutUpkeep, now) && !p.stored.Down()
 }
 
 func (p *pace) unvisitedFor(span, now int64) bool {
@@ -128,7 +128,7 @@ func (p *pace) visit(ctx context.Context, rule *rules.Rule, signals Signals) err
 	}
 	switch {
 	case errors.Is(err, store.ErrConflict):
-		began -= withTraffic / 2 // come back sooner, and out of step with the winner
+		began -= visitWithTraffic / 2 // come back sooner, and out of step with the winner
 	case err == nil:
 		p.failing.Store(0)
 	case p.failing.Add(1) >= aloneAfter:
@@ -163,7 +163,7 @@ func (p *pace) write(ctx context.Context, rule *rules.Rule, signals Signals) err
 	now := p.options.Clock()
 	// A large fleet would spend its writes on lost races, so each instance saves more up.
 	since, spacing := now-p.wrote, writeSpacing*int64(p.options.Instances())
-	if signals == nil && since >= 0 && since < spacing-withTraffic/2 {
+	if signals == nil && since >= 0 && since < spacing-visitWithTraffic/2 {
 		return nil
 	}
 	unsent := p.takeUnsent(now)

@@ -10,13 +10,13 @@ import (
 )
 
 const (
-	window        = meter.Second
-	enoughSamples = 10
-	sampleLife    = 30 * meter.Second
-	signalLife    = 90 * meter.Second // outlasts a feed that comes once a minute
-	driftEach     = 1.1               // second
-	burstShed     = 0.25              // of a second's refill
-	burstGain     = 0.05
+	window         = meter.Second
+	enoughSamples  = 10
+	sampleLife     = 30 * meter.Second
+	signalLife     = 90 * meter.Second // outlasts a feed that comes once a minute
+	driftPerSecond = 1.1
+	burstShed      = 0.25 // of a second's refill
+	burstGain      = 0.05
 )
 
 // state is a rule's document: where its rate stands, and the window so far. Rate and
@@ -62,7 +62,7 @@ func (s *state) advance(rule *rules.Rule, t *tally, now int64, alone bool) (reas
 		return "", false // there is nothing to steer until traffic comes
 	}
 	rate, burst, used := s.Rate, s.Burst, s.Signals != nil
-	if s.Rate = within(rule, s.Rate); s.Began == 0 && t.Signals == nil {
+	if s.Rate = clamp(rule, s.Rate); s.Began == 0 && t.Signals == nil {
 		s.Began = now
 	}
 	if s.add(t); t.Health != (health{}) {
@@ -80,7 +80,7 @@ func (s *state) advance(rule *rules.Rule, t *tally, now int64, alone bool) (reas
 			reason = "warming up"
 		}
 	}
-	if s.Rate = within(rule, s.Rate); s.Rate == rate {
+	if s.Rate = clamp(rule, s.Rate); s.Rate == rate {
 		reason = ""
 	}
 	s.moveBurst(rule, warming)
@@ -149,7 +149,7 @@ func (s *state) drift(quietFrom, now int64) (reason string) {
 	if now <= quietFrom {
 		return ""
 	}
-	factor := math.Pow(driftEach, seconds(max(now-max(quietFrom, s.Began), 0)))
+	factor := math.Pow(driftPerSecond, seconds(max(now-max(quietFrom, s.Began), 0)))
 	s.Rate, s.Calm, s.Health = min(max(1, s.Rate/factor), s.Rate*factor), 0, health{}
 	return "no samples or signals"
 }
@@ -170,11 +170,13 @@ func (s *state) moveBurst(rule *rules.Rule, warming bool) {
 	}
 }
 
-// within keeps a multiple of the rule's rate between its min and max.
-func within(rule *rules.Rule, multiple float64) float64 {
+// clamp keeps a multiple of the rule's rate between its min and max.
+func clamp(rule *rules.Rule, multiple float64) float64 {
 	own := rule.Base.Rate.PerSecond()
 	return min(max(multiple, rule.Adaptive.Min.PerSecond()/own), rule.Adaptive.Max.PerSecond()/own)
 }
+
+func minMultiple(rule *rules.Rule) float64 { return clamp(rule, 0) }
 
 func seconds(microseconds int64) float64 { return float64(microseconds) / float64(meter.Second) }
 

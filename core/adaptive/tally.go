@@ -133,16 +133,13 @@ func (h *histogram) record(latency, threshold time.Duration) {
 	h[min(int(math.Ceil(doublings*perDoubling)), len(h)-1)]++
 }
 
-func (h *histogram) count() (total int64) {
-	for _, n := range h {
-		total += n
-	}
-	return total
-}
+func (h *histogram) count() int64 { return h.countFrom(0) }
 
 // countOver counts the latencies above the threshold.
-func (h *histogram) countOver() (total int64) {
-	for _, n := range h[perDoubling+1:] {
+func (h *histogram) countOver() int64 { return h.countFrom(perDoubling + 1) }
+
+func (h *histogram) countFrom(bucket int) (total int64) {
+	for _, n := range h[bucket:] {
 		total += n
 	}
 	return total

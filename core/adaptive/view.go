@@ -16,7 +16,7 @@ type view struct {
 }
 
 func newView(rule *rules.Rule, rate, burst float64) *view {
-	return &view{rule, within(rule, rate), within(rule, burst), make([]atomic.Pointer[meter.Limit], 1+len(rule.Overrides))}
+	return &view{rule, clamp(rule, rate), clamp(rule, burst), make([]atomic.Pointer[meter.Limit], 1+len(rule.Overrides))}
 }
 
 func (v *view) perSecond() float64 { return v.rate * v.rule.Base.Rate.PerSecond() }

@@ -19,7 +19,7 @@ func (s *state) idle(rule *rules.Rule, now int64) bool {
 // inForce returns the rate and the burst, as multiples of the rule's own.
 func (s *state) inForce(rule *rules.Rule, now int64) (rate, burst float64) {
 	if s.idle(rule, now) {
-		return within(rule, 0), within(rule, 0)
+		return minMultiple(rule), minMultiple(rule)
 	}
 	return s.Rate, s.Burst
 }
@@ -36,7 +36,7 @@ func (s *state) startCold(rule *rules.Rule, t *tally, now int64) (reason string)
 		reason = fmt.Sprint("no traffic for ", rule.Adaptive.WarmUp)
 	}
 	if reason != "" {
-		least := within(rule, 0)
+		least := minMultiple(rule)
 		*s = state{Rate: least, Burst: max(least, s.Burst*drained), Began: now, Warming: true, Standing: s.Standing, Drained: drained}
 	}
 	return reason
@@ -47,7 +47,7 @@ func (s *state) warm(rule *rules.Rule, before float64, cut bool, now int64) {
 	if warmUp := rule.Adaptive.WarmUp.Microseconds(); warmUp == 0 {
 		s.Warming = false
 	} else if !cut {
-		s.Rate = min(before+(1-within(rule, 0))*float64(max(now-s.Began, 0))/float64(warmUp), 1)
+		s.Rate = min(before+(1-minMultiple(rule))*float64(max(now-s.Began, 0))/float64(warmUp), 1)
 		s.Warming = s.Rate < 1
 	}
 }
