@@ -30,7 +30,7 @@ func (n accountName) call(method, note string) adminCall {
 	return adminCall{method: method, path: accountsPath(n.Attribute), query: url.Values{"value": {n.Value}, "note": {note}}}
 }
 
-// accountsPath escapes dots too, since a path would be tidied.
+// accountsPath escapes dots too, since . and .. would be cleaned out of a path.
 func accountsPath(attribute string) string {
 	return "accounts/" + strings.ReplaceAll(url.PathEscape(attribute), ".", "%2E")
 }
@@ -86,7 +86,7 @@ func (c *accountsSetCommand) try(parent *accountsCommand) (err error) {
 	if call.ifMatch, err = parent.ask(c.call(http.MethodGet, ""), &old); err != nil && statusOf(err) != http.StatusNotFound {
 		return err
 	}
-	call.ifMatch, call.onlyAdd = strings.Trim(call.ifMatch, `W/"`), err != nil
+	call.onlyAdd = err != nil
 	changed, err := accountfile.Change(old.Account, c.Changes)
 	if err != nil {
 		return err
@@ -98,9 +98,4 @@ func (c *accountsSetCommand) try(parent *accountsCommand) (err error) {
 	}
 	printUnread(os.Stderr, saved.Unread)
 	return printJSON(saved)
-}
-
-func statusOf(err error) int {
-	refused, _ := errors.AsType[refusal](err)
-	return refused.Code
 }

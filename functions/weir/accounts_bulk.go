@@ -15,8 +15,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mattn/go-isatty"
-
 	"github.com/weir-limiter/weir/adapters/accountfile"
 	"github.com/weir-limiter/weir/adapters/inbound/admin"
 	"github.com/weir-limiter/weir/core/rules"
@@ -41,7 +39,7 @@ func (c *accountsImportCommand) Run(parent *accountsCommand) error {
 	if err != nil {
 		return err
 	}
-	progress := newCounter()
+	progress := newProgressLine()
 	defer progress.clear()
 	found, err := c.check(parent, rows, progress)
 	if faults = accountfile.InOrder(append(faults, found.Faults...)); len(faults) > 0 {
@@ -88,7 +86,7 @@ func (c *accountsImportCommand) read() (rows []accountfile.Row, faults rules.Fau
 }
 
 // check has the service check each part, and itself finds the accounts that are in two of them.
-func (c *accountsImportCommand) check(parent *accountsCommand, rows []accountfile.Row, progress *counter) (all admin.Imported, err error) {
+func (c *accountsImportCommand) check(parent *accountsCommand, rows []accountfile.Row, progress *progressLine) (all admin.Imported, err error) {
 	lines := accountfile.Lines[string]{}
 	_, err = c.sendParts(parent, rows, url.Values{"check": {"true"}}, progress.of("Checked", len(rows)), func(part []accountfile.Row, answer admin.Imported) {
 		all.Faults, all.Unread = append(all.Faults, answer.Faults...), append(all.Unread, answer.Unread...)
@@ -136,9 +134,9 @@ type accountsExportCommand struct {
 }
 
 func (c *accountsExportCommand) Run(parent *accountsCommand) error {
-	out, counter := bufio.NewWriterSize(os.Stdout, 1<<16), newCounter()
-	defer counter.clear()
-	file, progress := accountfile.NewCSV(out), counter.of("Exported", 0)
+	out, line := bufio.NewWriterSize(os.Stdout, 1<<16), newProgressLine()
+	defer line.clear()
+	file, progress := accountfile.NewCSV(out), line.of("Exported", 0)
 	if c.Format == "jsonl" {
 		file = accountfile.NewJSONLines(out)
 	}
@@ -157,40 +155,9 @@ func (c *accountsExportCommand) Run(parent *accountsCommand) error {
 		}
 		done += len(page.Accounts)
 		if progress(done); page.Next == "" {
-			counter.clear()
+			line.clear()
 			return errors.Join(file.Close(), out.Flush(), errors.Join(unreadable...))
 		}
 		query.Set("after", page.Next)
 	}
 }
-
-// counter tells on standard error how far long work has come: in one place on a terminal, and now and then in a log.
-type counter struct {
-	out        io.Writer
-	start, end string // of a line
-	every      time.Duration
-	last       time.Time
-}
-
-func newCounter() *counter {
-	if isatty.IsTerminal(os.Stderr.Fd()) {
-		return &counter{os.Stderr, "\r\x1b[K", "", 100 * time.Millisecond, time.Now()}
-	}
-	return &counter{os.Stderr, "", "\n", time.Second, time.Now()}
-}
-
-// of returns the function that counts one stage. A total of 0 is not known.
-func (c *counter) of(stage string, total int) func(done int) {
-	return func(done int) {
-		if time.Since(c.last) < c.every {
-			return
-		}
-		count := fmt.Sprint(done)
-		if c.last = time.Now(); total > 0 {
-			count += fmt.Sprint(" of ", total)
-		}
-		fmt.Fprintf(c.out, "%s%s %s accounts%s", c.start, stage, count, c.end)
-	}
-}
-
-func (c *counter) clear() { fmt.Fprint(c.out, c.start) }

@@ -35,7 +35,7 @@ const stampFormat = "# Based on version %s. `weir rules apply` refuses this file
 var stampLine = regexp.MustCompile(`(?m)^# Based on version (\d+-[0-9a-f]+)\.[^\r\n]*\r?\n?`)
 
 func stamped(tag string, text []byte) []byte {
-	return append(fmt.Appendf(nil, stampFormat, strings.Trim(tag, `W/"`)), stampLine.ReplaceAll(text, nil)...)
+	return append(fmt.Appendf(nil, stampFormat, tag), stampLine.ReplaceAll(text, nil)...)
 }
 
 // ruleFile is a file's text without its stamp, and the stamp's tag if it has one.

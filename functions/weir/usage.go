@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -75,7 +74,7 @@ func (c *usageCommand) hint(rows int) string {
 func (c *usageCommand) page(query url.Values) (page admin.UsagePage, err error) {
 	for began := time.Now(); ; time.Sleep(time.Second) {
 		_, err = c.ask(adminCall{method: http.MethodGet, path: "usage", query: query}, &page)
-		if refused, _ := errors.AsType[refusal](err); refused.Code != http.StatusServiceUnavailable || !query.Has("after") || time.Since(began) > usagePatience {
+		if statusOf(err) != http.StatusServiceUnavailable || !query.Has("after") || time.Since(began) > usagePatience {
 			return page, err
 		}
 	}

@@ -95,7 +95,7 @@ func (c *adminClient) send(call adminCall) (body []byte, tag string, err error) 
 		return nil, "", fmt.Errorf("the answer from %s broke off: %w", request.URL.Host, err)
 	}
 	var refused refusal
-	switch tag = response.Header.Get("ETag"); {
+	switch tag = strings.Trim(response.Header.Get("ETag"), `W/"`); {
 	case response.StatusCode == http.StatusOK && !strings.Contains(response.Header.Get("Content-Type"), "html"):
 		return body, tag, nil
 	case json.Unmarshal(body, &refused) == nil && refused.Code == response.StatusCode:
@@ -161,4 +161,9 @@ func whoAmI() string {
 		return me.Username + "@" + host
 	}
 	return host
+}
+
+func statusOf(err error) int {
+	refused, _ := errors.AsType[refusal](err)
+	return refused.Code
 }
