@@ -38,6 +38,7 @@ type link struct {
 	copies         documents.Copies
 	log            *slog.Logger
 	saved          fleetCopy
+	inherited      bool // it is retired, and its debts have gone to the own store
 
 	connecting sync.Mutex
 	connected  bool

@@ -11,6 +11,7 @@ import (
 	"github.com/weir-limiter/weir/core/regions"
 	"github.com/weir-limiter/weir/core/regions/split"
 	"github.com/weir-limiter/weir/core/store"
+	"github.com/weir-limiter/weir/core/upkeep"
 )
 
 // distance is how much longer a call may take to another region's store.
@@ -69,7 +70,7 @@ func (n *Node) joinRegions() {
 	n.split = split.New(split.Options{
 		View: n.Regions.View, Instances: n.Regions.Neighbours, MaxKeys: n.options.Fleet.MaxKeys, OnWait: func() { n.Crossings.Waits.Add(1) },
 	})
-	n.tasks = slices.Concat(n.tasks, n.Regions.Tasks(), n.split.Tasks())
+	n.tasks = slices.Concat(n.tasks, n.Regions.Tasks(), n.split.Tasks(), []upkeep.Task{{Every: time.Second, Run: n.inheritUsage}})
 }
 
 func (n *Node) readRoster(ctx context.Context) {
@@ -78,6 +79,20 @@ func (n *Node) readRoster(ctx context.Context) {
 		r.Fleet.Count(ctx)
 	})
 	n.Replica.LookFirst(ctx)
+}
+
+// inheritUsage charges the own store with the usage that was admitted for a retired one in its outage.
+// Other debts lapse with that region's allowance.
+func (n *Node) inheritUsage(ctx context.Context) {
+	for _, l := range n.links {
+		if n.isRetired(l) && !l.inherited {
+			billed := slices.DeleteFunc(l.Fleet.Leave(ctx).Unpaid, func(u fleet.Unpaid) bool { return len(u.Windows) == 0 })
+			if err := n.own.Fleet.Inherit(billed); err != nil {
+				l.log.Error("usage of a retired region lost", "cause", err)
+			}
+			l.inherited = true
+		}
+	}
 }
 
 func (n *Node) isRetired(l *link) bool {

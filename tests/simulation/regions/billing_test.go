@@ -120,3 +120,23 @@ func TestATakeWhoseReplyWasLostIsCountedOnce(t *testing.T) {
 		w.expectUsed(7, 993)
 	}, monthly(1000))
 }
+
+func TestUsageThatALostHomeIsOwedOutlivesItsRetirement(t *testing.T) {
+	for _, lost := range three { // one is the key's home
+		inWorld(t, 0, func(w *world) {
+			w.found(1, three...)
+			i := w.in(without(lost)[0])
+			admitted := atOnce(2, 1, []*instance{i}).admitted()
+			time.Sleep(2 * time.Second)
+			w.crash(w.in(lost))
+			w.fail([]string{lost}, nil)
+			time.Sleep(10 * time.Second)
+			admitted += atOnce(3, 1, []*instance{i}).admitted()
+			w.expect("admitted", admitted, 5)
+			_, err := i.Regions.Retire(w.Context(), lost)
+			w.must(err)
+			time.Sleep(30 * time.Second)
+			w.expect("billed", w.usage(i).Used, admitted)
+		}, monthly(20, ", usage: true"))
+	}
+}

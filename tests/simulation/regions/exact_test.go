@@ -132,12 +132,13 @@ func TestAScopeOfRegionGivesEachTheWholeLimit(t *testing.T) {
 }
 
 func TestRetryAfterIsTrue(t *testing.T) {
-	for _, rule := range []string{"name: r, rate: 60/min, burst: 60", "name: r, rate: 60/min, algorithm: fixed_window"} {
+	for rule, size := range map[string]int{"name: r, rate: 100/s": 100, "name: r, rate: 5/s, burst: 60": 60, "name: r, rate: 60/10s, algorithm: fixed_window": 60} {
 		seeded(t, func(w *world) {
 			w.found(1, three...)
 			for range 20 {
-				atOnce(w.random.IntN(120), 1, w.running(three[w.random.IntN(3)], three[w.random.IntN(3)]))
-				i, cost := w.in(three[w.random.IntN(3)]), 1+w.random.Int64N(60)
+				atOnce(w.random.IntN(2*size), 1, w.running(three[w.random.IntN(3)], three[w.random.IntN(3)]))
+				time.Sleep(350 * time.Millisecond) // a refusal goes by what the other regions held a moment before
+				i, cost := w.in(three[w.random.IntN(3)]), 1+w.random.Int64N(int64(size))
 				if a := i.ask(cost); !a.Allowed {
 					time.Sleep(a.RetryAfter)
 					if again := i.ask(cost); !again.Allowed {
