@@ -9,6 +9,7 @@ func suites() []suite {
 		{name: "wide", title: "Weir, one change at a time", rounds: 3, seconds: 1, tables: wideTables()},
 		{name: "grpc", title: "Weir and its peers over gRPC", rounds: 3, seconds: 1, tables: grpcTables()},
 		{name: "lease", title: "Leases", rounds: 3, seconds: 2, tables: leaseTables()},
+		{name: "regions", title: "Three regions, 80 ms apart", rounds: 3, seconds: 9, tables: regionTables()},
 		{name: "inprocess", title: "In process, on one goroutine", rounds: 3, seconds: 1, tables: inProcessTables()},
 		{name: "size", title: "Redis memory", rounds: 1, seconds: 1, tables: sizeTables()},
 	}

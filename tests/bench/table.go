@@ -28,7 +28,7 @@ var (
 	allocations = metric{title: "Allocations", decimals: 2}
 	keyBytes    = metric{title: "Bytes a key"}
 
-	metrics = []metric{throughput, p50, p99, cpuCost, redisCost, redisPing, nanoseconds, allocations, keyBytes}
+	metrics = []metric{throughput, p50, p99, cpuCost, redisCost, redisPing, nanoseconds, allocations, keyBytes, localShare, crossings}
 )
 
 // figures are the results of one round.
