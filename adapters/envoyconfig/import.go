@@ -10,7 +10,7 @@ import (
 	"github.com/weir-limiter/weir/core/rules"
 )
 
-// Import reads files and folders, and returns a valid rule file. Its error lists
+// Import reads files, folders and, for "-", standard input, and returns a valid rule file. Its error lists
 // all that is wrong with them or cannot be carried over, each with its file and line.
 func Import(paths ...string) ([]byte, error) {
 	r := &reader{seen: map[string]bool{}}
@@ -32,6 +32,7 @@ func Import(paths ...string) ([]byte, error) {
 	if len(t.problems) > 0 {
 		return nil, errors.Join(t.problems...)
 	}
+	t.settleNames()
 	text, err := write(t.rules)
 	if err != nil {
 		return nil, err

@@ -51,6 +51,10 @@ func TestAFolderAsKubernetesMountsIt(t *testing.T) {
 	rig.Must(t, os.Symlink("..data/a.yaml", filepath.Join(dir, "a.yaml")))
 	rig.Must(t, os.Symlink(".", filepath.Join(dir, "loop")))
 	rig.WriteFile(t, filepath.Join(dir, "b.yml"), "kind: ConfigMap\ndata:\n  one.yaml: |\n    "+config("shop", "team")+"\n  two.yaml: |\n    "+config("bank", "user"))
+	for _, name := range []string{"README.md", "kustomization.yaml", "a.yaml.bak"} {
+		rig.WriteFile(t, filepath.Join(dir, name), "resources: []")
+	}
+	rig.WriteFile(t, filepath.Join(dir, "c.yaml"), "# all of it\r\n---\r\nkind: Service\r\n---\r\nkind: List\r\nitems:\r\n- {kind: ConfigMap, data: {log: debug, c: '"+config("cafe", "user")+"'}}\r\n---\r\n")
 	text, err := envoyconfig.Import(dir)
 	rig.Must(t, err)
 	set, err := rulefile.Parse(text)
@@ -59,7 +63,7 @@ func TestAFolderAsKubernetesMountsIt(t *testing.T) {
 	for _, r := range set.Rules {
 		got = append(got, r.Name+" "+r.Base.Rate.String())
 	}
-	if want := "[shop.user 1000/7day shop.team 1000/7day bank.user 1000/7day]"; fmt.Sprint(got) != want {
+	if want := "[shop.user 1000/7day shop.team 1000/7day bank.user 1000/7day cafe.user 1000/7day]"; fmt.Sprint(got) != want {
 		t.Errorf("got %v, want %s", got, want)
 	}
 	for path, want := range map[string]string{t.TempDir(): "there is no config", filepath.Join(dir, "absent"): "no such file"} {
@@ -122,11 +126,14 @@ func TestEachValueGetsOneRule(t *testing.T) {
 	}
 	text, err := importText(t, config)
 	rig.Must(t, err)
+	if strings.Contains(text, "sk-live") {
+		t.Errorf("a secret is in the clear:\n%s", text)
+	}
 	set, err := rulefile.Parse([]byte(text))
 	rig.Must(t, err)
 	for entry, want := range map[string]string{
 		"k=abz": "edge.k-abz", "k=amz": "edge.k-a-anyz", "k=ab": "edge.k-a-any", "k=z": "edge.k", "k=": "edge.k", "k=<<": "edge.k",
-		"k=10.0.0.0/8": "edge.k-10.0.0.0-8", "k=10.0.0.1": "edge.k", "k=digest:sha256:1": "edge.k-digest-sha256-1",
+		"k=10.0.0.0/8": "edge.k", "k=10.0.0.1": "edge.k", "k=digest:sha256:1": "edge.k",
 		"api_key=sk-live": "edge.api_key", route + "=" + route: "edge.httproute-shop-api-rule-0-match-0-any",
 	} {
 		key, value, _ := strings.Cut(entry, "=")
@@ -136,9 +143,38 @@ func TestEachValueGetsOneRule(t *testing.T) {
 		if len(m.List) != 1 {
 			t.Fatalf("%s matches %d rules of\n%s", entry, len(m.List), text)
 		}
-		hashed := entry == "k=<<" || key == "api_key" // a name that is taken, and one that leaves a secret out
+		if own := strings.ContainsAny(value, "</:") && key == "k"; own == (m.List[0].Tier == m.List[0].Rule.Base) {
+			t.Errorf("%s should have an override: %v", entry, own)
+		}
+		hashed := key == "api_key" // its name leaves the secret out
 		if got := m.List[0].Rule.Name; !hashed && got != want || hashed && (!strings.HasPrefix(got, want+"-") || len(got) != len(want)+9) {
 			t.Errorf("%s matches %s, want %s", entry, got, want)
 		}
+	}
+}
+
+func TestANameStaysWithItsValue(t *testing.T) {
+	owners := map[string]string{}
+	for _, values := range [][]string{{"Acme", "日本"}, {"acme", "中国", "Acme", "日本"}, {"a*", "a-any"}, {"a-any", "a*"}} {
+		config := "domain: d\ndescriptors:\n"
+		for _, value := range values {
+			config += "  - {key: org, value: '" + value + "', " + hourly + "}\n"
+		}
+		text, err := importText(t, config)
+		rig.Must(t, err)
+		set, err := rulefile.Parse([]byte(text))
+		rig.Must(t, err)
+		for i, r := range set.Rules {
+			if owner, known := owners[r.Name]; known && owner != values[i] {
+				t.Errorf("%s was that of %s, and is now that of %s", r.Name, owner, values[i])
+			}
+			owners[r.Name] = values[i]
+		}
+	}
+}
+
+func TestAFaultInALaterDocumentHasItsLineInTheFile(t *testing.T) {
+	if _, err := importText(t, "kind: Service\n---\ndomain: d\ndescriptors: [{value: a}]\n"); err == nil || !strings.Contains(err.Error(), "edge.yaml:4: ") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -1,17 +1,11 @@
 package envoyconfig
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/weir-limiter/weir/adapters/rulefile"
-	"github.com/weir-limiter/weir/adapters/textfile"
 	"github.com/weir-limiter/weir/core/rules"
 )
 
@@ -39,75 +33,8 @@ type reader struct {
 	problems
 	domains []*node
 	file    string
+	above   int             // lines of it, before the document that is being read
 	seen    map[string]bool // files and folders, by their real paths
-}
-
-// readPath reads a file, or all those below a folder. Hidden ones are left out, as are the copies that Kubernetes keeps.
-func (r *reader) readPath(path string) error {
-	resolved, err := filepath.EvalSymlinks(path)
-	if err != nil {
-		resolved = path // a pipe has no such name, and Stat explains any other error better
-	}
-	info, err := os.Stat(path)
-	if err != nil || r.seen[resolved] {
-		return err
-	}
-	if r.seen[resolved] = true; !info.IsDir() {
-		return r.readFile(path)
-	}
-	entries, err := os.ReadDir(path)
-	for _, entry := range entries {
-		if err == nil && !strings.HasPrefix(entry.Name(), ".") {
-			err = r.readPath(filepath.Join(path, entry.Name()))
-		}
-	}
-	return err
-}
-
-func (r *reader) readFile(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	var text []byte
-	in, _, err := textfile.Open(file)
-	if err == nil {
-		text, err = io.ReadAll(io.LimitReader(in, rulefile.MaxBytes+1))
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	switch root := r.decode(path, text); {
-	case root == nil:
-	case slices.ContainsFunc(root.Fields, func(f rules.Field) bool { return f.Name == "kind" && f.Value.Text == "ConfigMap" }):
-		r.readConfigMap(path, root)
-	default:
-		r.readDomain(root)
-	}
-	return nil
-}
-
-func (r *reader) decode(file string, text []byte) *rules.Node {
-	r.file = file
-	root, err := rulefile.Decode(text)
-	if faults, invalid := errors.AsType[rules.Faults](err); invalid {
-		r.add(fmt.Sprintf("%s:%d", file, faults[0].Line), "%s", faults[0].Message) // its mend is for a rule file
-	}
-	return root
-}
-
-func (r *reader) readConfigMap(path string, root *rules.Node) {
-	i := slices.IndexFunc(root.Fields, func(f rules.Field) bool { return f.Name == "data" })
-	if i < 0 || len(root.Fields[i].Value.Fields) == 0 {
-		r.add(r.at(root), "the ConfigMap has no data")
-		return
-	}
-	for _, f := range root.Fields[i].Value.Fields {
-		if config := r.decode(fmt.Sprintf("%s[%s]", path, f.Name), []byte(f.Value.Text)); config != nil {
-			r.readDomain(config)
-		}
-	}
 }
 
 // readDomain joins the files of one domain, as MERGE_DOMAIN_CONFIG does.
@@ -207,7 +134,7 @@ func (r *reader) readLimit(item *rules.Node) *limit {
 // fields are a map's values by name, without the null ones.
 type fields map[string]*rules.Node
 
-func (r *reader) at(n *rules.Node) string { return fmt.Sprintf("%s:%d", r.file, n.Line) }
+func (r *reader) at(n *rules.Node) string { return fmt.Sprintf("%s:%d", r.file, r.above+n.Line) }
 
 func (r *reader) fields(n *rules.Node, what string, known ...string) fields {
 	if n.Kind != rules.Map {

@@ -13,17 +13,25 @@ import (
 
 // Envoy ratelimit walks down its tree and never back. At each level an entry takes the exact value, or else
 // the first wildcard that fits, or else the key with no value. In Weir every matching rule applies, so each
-// limit becomes a rule whose unless lists the values that would have turned the walk elsewhere.
+// limit becomes a rule whose unless lists the values that would have turned the walk elsewhere. A value that only
+// changes its default's number becomes an override instead, which people can add and delete in one place.
 
 // maxValues bounds the values and names in all rules, since each repeats those of the levels above it.
 const maxValues = 1_000_000
 
 type rule struct {
-	from          *node
-	name          string
-	descriptor    []string
-	match, unless []condition
-	key, replaces []string
+	from           *node
+	name, fullName string
+	descriptor     []string
+	match, unless  []condition
+	key            []string
+	replaces       []*rule
+	overrides      []override
+}
+
+type override struct {
+	match condition
+	count int64
 }
 
 type condition struct {
@@ -34,7 +42,8 @@ type condition struct {
 // step is a descriptor on the way down, and the values that its siblings take from it.
 type step struct {
 	*node
-	taken []string
+	taken    []string
+	adjusted []*node // the siblings that are its overrides
 }
 
 type translator struct {
@@ -47,10 +56,10 @@ type translator struct {
 func (t *translator) addDomain(domain *node) {
 	first := len(t.rules)
 	t.walk(domain, nil)
-	named := map[string][]string{}
+	named := map[string][]*rule{}
 	for _, r := range t.rules[first:] {
 		if l := r.from.limit; l.period != "" {
-			named[l.name] = append(named[l.name], r.name)
+			named[l.name] = append(named[l.name], r)
 		}
 	}
 	for _, r := range t.rules[first:] {
@@ -73,15 +82,51 @@ func (t *translator) walk(domain *node, way []step) {
 	for _, n := range parent.below {
 		byKey[n.key] = append(byKey[n.key], n)
 	}
+	adjusted, folded := map[*node][]*node{}, map[*node]bool{}
+	for key, siblings := range byKey {
+		usual, overrides := overridesAmong(siblings)
+		for _, n := range overrides {
+			folded[n] = true
+		}
+		adjusted[usual], byKey[key] = overrides, slices.DeleteFunc(siblings, func(n *node) bool { return folded[n] })
+	}
 	for _, n := range parent.below {
 		t.checkSpelling(n, byKey)
-		if !n.hasLimits() || !t.fits(n, 1) {
+		if !n.hasLimits() || !t.fits(n, 1) || folded[n] {
 			continue
 		}
 		if taken, reached := n.takenBy(byKey[n.key]); reached && t.fits(n, len(taken)) {
-			t.walk(domain, append(way, step{n, taken}))
+			t.walk(domain, append(way, step{n, taken, adjusted[n]}))
 		}
 	}
+}
+
+// overridesAmong returns the descriptor with no value, and the exact ones that differ from it only by their number.
+func overridesAmong(siblings []*node) (usual *node, overrides []*node) {
+	var wildcards []string
+	for _, n := range siblings {
+		if n.value == "" {
+			usual = n
+		} else if n.isWildcard() {
+			wildcards = append(wildcards, n.value)
+		}
+	}
+	if usual == nil || !usual.isPlain() {
+		return nil, nil
+	}
+	for _, n := range siblings {
+		if n != usual && !n.isWildcard() && n.isPlain() && n.limit.period == usual.limit.period && n.shadow == usual.shadow &&
+			!slices.ContainsFunc(wildcards, func(w string) bool { return fitsWildcard(w, n.value) }) {
+			overrides = append(overrides, n)
+		}
+	}
+	return usual, overrides
+}
+
+// isPlain reports whether it is one limit above 0, which replaces none and cannot be replaced.
+func (n *node) isPlain() bool {
+	l := n.limit
+	return l != nil && l.period != "" && l.count > 0 && l.name == "" && len(l.replaces) == 0 && len(n.below) == 0
 }
 
 // fits counts values, and says once that there are too many of those or of rules.
@@ -183,28 +228,49 @@ func (t *translator) addRule(domain *node, way []step) {
 			r.unless = append(r.unless, condition{attribute, s.taken})
 		}
 	}
-	r.name = t.nameFor(domain, way)
-	t.rules, t.byName[r.name] = append(t.rules, r), r
+	for _, n := range way[len(way)-1].adjusted {
+		r.overrides = append(r.overrides, override{condition{r.key[len(r.key)-1], []string{literal(n.key, n.value)}}, n.limit.count})
+	}
+	r.name, r.fullName = namesFor(domain, way)
+	t.rules = append(t.rules, r)
 }
 
-// literal spells a value so that Weir compares it as it is. Envoy sends a masked address only as a network's text, so that needs no care.
+// settleNames gives the full name to every rule whose short one another has too, so that their order does not matter.
+func (t *translator) settleNames() {
+	uses := map[string]int{rules.BlockRule: 1, rules.AccountBlockRule: 1}
+	for _, r := range t.rules {
+		uses[r.name]++
+	}
+	for _, r := range t.rules {
+		if uses[r.name] > 1 {
+			r.name = r.fullName
+		}
+		t.byName[r.name] = r
+	}
+}
+
+// literal spells a value so that Weir compares it as it is, and a secret as its digest. Envoy sends a masked address only as a network's text, so that needs no care.
 func literal(key, value string) string {
 	_, notNetwork := netip.ParsePrefix(value)
-	if notNetwork == nil && key != "masked_remote_address" || strings.HasPrefix(value, rules.DigestPrefix) || strings.ContainsAny(value, "*“‘„") {
+	if notNetwork == nil && key != "masked_remote_address" || strings.HasPrefix(value, rules.DigestPrefix) || strings.ContainsAny(value, "*“‘„") ||
+		new(rules.Set).IsSecret(key) {
 		return fmt.Sprintf("%s%x", rules.DigestPrefix, sha256.Sum256([]byte(value)))
 	}
 	return value
 }
 
-var notInName = regexp.MustCompile(`[^a-z0-9_.]+`)
+var (
+	notInName = regexp.MustCompile(`[^a-z0-9_.]+`)
+	blurred   = regexp.MustCompile(`[^a-z0-9_.*-]|^[-.]|--|[-.]$`) // what a name does not keep of a value
+)
 
-// nameFor takes the limit's own name, or spells the way to it. End users see names, so none holds a secret. A name
-// stands for its counters, so one that is not enough gets a hash, and no number that the next import could shift.
-func (t *translator) nameFor(domain *node, way []step) string {
+// namesFor takes the limit's own name, or spells the way to it. End users see names, so none holds a secret. A name
+// stands for its counters, so one that another value could come to have is the full one, which ends in a hash.
+func namesFor(domain *node, way []step) (name, full string) {
 	const longest = 100
 	parts, whole, enough := []string{domain.value}, []string{domain.value}, true
 	for _, s := range way {
-		whole = append(whole, s.key, s.value)
+		whole, enough = append(whole, s.key, s.value), enough && (s.value == s.key || !blurred.MatchString(s.value))
 		switch {
 		case s.key == "generic_key" && s.value != "":
 			parts = append(parts, s.value)
@@ -219,10 +285,10 @@ func (t *translator) nameFor(domain *node, way []step) string {
 	if own := way[len(way)-1].limit.name; own != "" {
 		parts, enough = []string{own}, true
 	}
-	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(strings.ReplaceAll(strings.Join(parts, "."), "*", "-any")), "-"), "-.")
-	if !enough || name == "" || len(name) > longest || t.byName[name] != nil || name == rules.BlockRule || name == rules.AccountBlockRule {
-		sum := sha256.Sum256(rules.AppendIdentity(nil, nil, whole))
-		name = strings.TrimPrefix(fmt.Sprintf("%.*s-%x", longest, name, sum[:4]), "-")
+	name = strings.Trim(notInName.ReplaceAllString(strings.ToLower(strings.ReplaceAll(strings.Join(parts, "."), "*", "-any")), "-"), "-.")
+	sum := sha256.Sum256(rules.AppendIdentity(nil, nil, whole))
+	if full = strings.TrimPrefix(fmt.Sprintf("%.*s-%x", longest, name, sum[:4]), "-"); !enough || name == "" || len(name) > longest {
+		return full, full
 	}
-	return name
+	return name, full
 }

@@ -43,7 +43,9 @@ func (r *rule) yaml() *yaml.Node {
 	if len(r.unless) == 1 {
 		unless = unless.Content[0]
 	}
-	set("unless", unless)
+	if set("unless", unless); len(r.unless) > 0 {
+		unless.LineComment = "keep in step with these values' own rules"
+	}
 	if l := r.from.limit; l.period == "" {
 		set("action", scalar(string(rules.Exempt)))
 	} else {
@@ -54,7 +56,17 @@ func (r *rule) yaml() *yaml.Node {
 			set("mode", scalar(string(rules.Shadow)))
 		}
 	}
-	set("replaces", sequence(r.replaces))
+	overrides, replaces := &yaml.Node{Kind: yaml.SequenceNode}, sequence(nil)
+	for _, o := range r.overrides {
+		item := mapping(condition{"rate", []string{fmt.Sprintf("%d/%s", o.count, r.from.limit.period)}})
+		item.Content = append([]*yaml.Node{scalar("match"), mapping(o.match)}, item.Content...)
+		overrides.Content = append(overrides.Content, item)
+	}
+	for _, other := range r.replaces {
+		replaces.Content = append(replaces.Content, scalar(other.name))
+	}
+	set("overrides", overrides)
+	set("replaces", replaces)
 	return y
 }
 

@@ -109,10 +109,11 @@ func (e *Engine) settleAmounts(ctx context.Context, r *Request, d *Decision) {
 		if a.refund > 0 {
 			e.refund(ctx, d, l, l.Rule.Charge(a.refund))
 		}
+		late := a.note > 0 && e.comesLate(d, l.Rule, &c, &d.group.Charges[a.note])
 		switch o := &c.Outcome; {
 		case c.Cost == 0 || d.group.Changes(&c):
 			continue
-		case a.note > 0 && d.group.Charges[a.note].Outcome.Used > 0:
+		case late:
 			if done = true; c.Limit.Kernel == meter.BucketKernel { // a window forgives at its end, and a bucket after one more burst
 				c.Cost = min(c.Cost, 2*c.Limit.Size-o.Used)
 			}
@@ -130,6 +131,20 @@ func (e *Engine) settleAmounts(ctx context.Context, r *Request, d *Decision) {
 	if done && !d.Allowed && d.unbilled != nil {
 		e.unbilled.add(d.unbilled)
 	}
+}
+
+// comesLate reports whether the charge is for work that is done. Without the store, a note that another
+// instance left cannot be seen, so this one goes by how the rule's amounts have come so far.
+func (e *Engine) comesLate(d *Decision, rule *rules.Rule, c, note *store.Charge) bool {
+	noted := note.Outcome.Used > 0 || c.Cost == 0
+	asks, known := e.asksFirst.Load(rule.Name)
+	switch {
+	case noted && asks != true, !known && !d.group.Degraded:
+		e.asksFirst.Store(rule.Name, noted)
+	case !noted && d.group.Degraded:
+		return asks == true || !known && countsRefusals(rule, c.Limit)
+	}
+	return noted
 }
 
 // spared returns those of a refused counter's descriptors that fit, taken in their order.

@@ -43,6 +43,7 @@ func (e *Engine) onCounter(ctx context.Context, rule *rules.Rule, attributes []r
 				d.group.Charges = append(d.group.Charges, other)
 			}
 		}
+		e.resetSentLimits(&d, rule, attributes)
 	}
 	if rule.Ban != nil {
 		e.addBanTo(&d, do.Op)
@@ -56,4 +57,15 @@ func (e *Engine) onCounter(ctx context.Context, rule *rules.Rule, attributes []r
 		l.Credits = slices.DeleteFunc(slices.Clone(o.Billing.Credits), func(c meter.Credit) bool { return c.Spendable(d.group.Now) == 0 })
 	}
 	return l, o, nil
+}
+
+// resetSentLimits adds the counters that the key's descriptor has under a limit of its own, whatever its unit.
+func (e *Engine) resetSentLimits(d *Decision, rule *rules.Rule, attributes []rules.Attribute) {
+	var sent Decision
+	rule.SentCounters(&sent.Matches, attributes)
+	for i, m := range sent.Matches.List {
+		c := d.group.Charges[0]
+		c.Key, c.Charge, c.Rule = e.keyOf(&sent, i), meter.Charge{Op: meter.Reset, Limit: m.Limit}, m.Rule.Name
+		d.group.Charges = append(d.group.Charges, c)
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -78,7 +79,8 @@ type Engine struct {
 	id      int64  // tells this engine's tickets from others'
 	queue   queue
 
-	unbilled unbilled
+	unbilled  unbilled
+	asksFirst sync.Map // by a rule's name, whether Envoy has been seen to ask it with a cost of 0
 
 	longestHold atomic.Pointer[time.Duration]
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Descriptor is one of the lists of entries that an Envoy call is made of.
@@ -25,6 +26,9 @@ const (
 
 	sentTier = -2 // the Index of the Tier of a descriptor's own limit
 )
+
+// EnvoyUnits are the periods of a descriptor's own limit, by their numbers in a call.
+var EnvoyUnits = [...]time.Duration{0, time.Second, time.Minute, time.Hour, 24 * time.Hour, 30 * 24 * time.Hour, 365 * 24 * time.Hour, 7 * 24 * time.Hour}
 
 // EntryName is the attribute that a key becomes after the earlier ones of its descriptor. A repeated
 // key is numbered: generic_key, generic_key_2. The call's own domain counts as the first of that name.
@@ -191,6 +195,26 @@ func (m *Matches) counterOf(d *Descriptor) Match {
 	r.keyParts = make([]keyPart, len(r.Key))
 	r.Base.finish(r, string(appendKeys(nil, d.Keys)))
 	return found
+}
+
+// SentCounters lists in m the counters that a limit of its own would give the rule's descriptor, with
+// these values. It lists none if the rule has no descriptor, or the values do not name one.
+func (r *Rule) SentCounters(m *Matches, attributes []Attribute) {
+	if m.load(r.set, nil); r.Descriptor == nil {
+		return
+	}
+	var fixed []Attribute
+	for _, name := range append([]string{"domain"}, r.entries...) {
+		if only := r.onlyValue(name); only != nil && only.isExact() {
+			fixed = append(fixed, Attribute{name, only.parts[0]})
+		}
+	}
+	if d, whole := DescriptorOf(r.Descriptor, append(fixed, attributes...)); whole {
+		for _, period := range EnvoyUnits[1:] {
+			d.Limit = Rate{Count: 1, Period: period}
+			m.List = append(m.List, m.counterOf(&d))
+		}
+	}
 }
 
 // WindowFor is the algorithm that counts a limit as Envoy ratelimit does. A fixed window of 0 would be a prepaid balance.

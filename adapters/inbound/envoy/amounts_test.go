@@ -4,12 +4,16 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	envoytype "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/weir-limiter/weir/core/rules"
+	"github.com/weir-limiter/weir/tests/simstore"
 )
 
 // kinds are ways to write 1,000 an hour.
@@ -125,5 +129,41 @@ func TestADescriptorsOwnLimit(t *testing.T) {
 		}
 		c.ask(request(descriptor("k=v")))
 		c.expect(request(limited(9, hour, "user=erin")), "OVER_LIMIT | OVER_LIMIT (descriptor-limit) 9")
+	})
+}
+
+func TestAnAmountIsPaidThoughAnotherInstanceWasAskedInAnOutage(t *testing.T) {
+	for _, kind := range []string{"descriptor: [user]", "usage: true"} {
+		synctest.Test(t, func(t *testing.T) {
+			backend := simstore.New()
+			fleet := simstore.Instances(t, backend, 2, "name: tokens, key: [user], algorithm: fixed_window, rate: 1000/day, "+kind)
+			a, b := serveEngine(t, fleet[0].Engine), serveEngine(t, fleet[1].Engine)
+			if time.Sleep(2 * time.Second); kind == "usage: true" { // nobody is billed on a guess
+				b.ask(request(costing(0, "user=bob")))
+			}
+			backend.Set(simstore.Faults{Err: simstore.ErrDown})
+			for range 3 {
+				a.ask(request(costing(0, "user=alice")))
+				b.ask(request(costing(1200, "user=alice")))
+			}
+			backend.Set(simstore.Faults{})
+			time.Sleep(10 * time.Second)
+			l, err := a.engine.Inspect(t.Context(), a.engine.Rules().Rule("tokens"), []rules.Attribute{{Name: "user", Value: "alice"}})
+			if l.Used != 3600 || err != nil {
+				t.Errorf("%s: %d of 3600 are charged: %v", kind, l.Used, err)
+			}
+		})
+	}
+}
+
+func TestAResetClearsTheCounterOfADescriptorsOwnLimit(t *testing.T) {
+	story(t, "in another unit", "rules: [{name: r, descriptor: [user], match: {domain: edge}, key: [user], algorithm: fixed_window, rate: 4/day}]", func(c *caller) {
+		call := request(limited(1, envoytype.RateLimitUnit_HOUR, "user=alice"))
+		call.Domain = "edge"
+		c.expect(call, "OK | OK (descriptor-limit) 0")
+		if _, err := c.engine.Reset(c.t.Context(), c.engine.Rules().Rule("r"), []rules.Attribute{{Name: "user", Value: "alice"}}); err != nil {
+			c.t.Fatal(err)
+		}
+		c.expect(call, "OK | OK (descriptor-limit) 0")
 	})
 }

@@ -31,11 +31,6 @@ type call struct {
 	entries     int
 }
 
-// units are the periods of Envoy's units, by their numbers.
-var units = [...]time.Duration{0, time.Second, time.Minute, time.Hour, day, 30 * day, 365 * day, 7 * day}
-
-const day = 24 * time.Hour
-
 func (c *call) parse() error {
 	c.domain, c.descriptors, c.entries = "", c.descriptors[:0], 0
 	hits := int64(1)
@@ -123,8 +118,8 @@ func readLimit(message []byte) (limit rules.Rate, err error) {
 		}
 		return err
 	})
-	if unit > 0 && unit < uint64(len(units)) && multiplier <= uint64(meter.MaxPeriod/units[unit].Microseconds()) {
-		limit.Period = units[unit] * time.Duration(max(multiplier, 1))
+	if unit > 0 && unit < uint64(len(rules.EnvoyUnits)) && multiplier <= uint64(meter.MaxPeriod/rules.EnvoyUnits[unit].Microseconds()) {
+		limit.Period = rules.EnvoyUnits[unit] * time.Duration(max(multiplier, 1))
 	}
 	return limit, err
 }

@@ -115,12 +115,12 @@ func (w *writer) currentLimit(m *rules.Match) {
 // inUnits gives a rate as a count in a multiple of one of Envoy's units.
 func inUnits(tier *rules.Tier) (count, unit, multiplier int64) {
 	rate := tier.Rate
-	if unit := slices.Index(units[:], rate.Period); unit >= 0 {
+	if unit := slices.Index(rules.EnvoyUnits[:], rate.Period); unit >= 0 {
 		return rate.Count, int64(unit), 1
 	}
-	for unit := slices.Index(units[:], day); unit > 0; unit-- {
-		if rate.Period%units[unit] == 0 {
-			return rate.Count, int64(unit), int64(rate.Period / units[unit])
+	for unit := slices.Index(rules.EnvoyUnits[:], 24*time.Hour); unit > 0; unit-- {
+		if rate.Period%rules.EnvoyUnits[unit] == 0 {
+			return rate.Count, int64(unit), int64(rate.Period / rules.EnvoyUnits[unit])
 		}
 	}
 	return int64(min(math.Ceil(rate.PerSecond()), math.MaxUint32)), 1, 1 // a second
