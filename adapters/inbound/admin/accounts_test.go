@@ -177,6 +177,15 @@ func TestASecretIsNeitherStoredNorShown(t *testing.T) {
 	})
 }
 
+func TestASecretInAListOfExceptionsIsSavedAsADigest(t *testing.T) {
+	withBilling(t, func(b *billing) {
+		b.call("PUT rules/spared", `{"rate": "1/s", "unless": [{"plan": "pro"}, {"api_key": "sk-live"}]}`, 200, "!sk-live", "digest:sha256:")
+		b.call("GET rules", "", 200, "!sk-live")
+		b.call("POST try", `{"attributes": {"api_key": "sk-live"}}`, 200, "!spared")
+		b.call("POST try", `{"attributes": {"api_key": "other"}}`, 200, "spared")
+	})
+}
+
 func tenants(n int) string {
 	lines := []string{"tenant,plan,email"}
 	for i := range n {

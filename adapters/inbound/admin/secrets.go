@@ -33,32 +33,46 @@ func valuesOf(condition *rules.Node) []*rules.Node {
 	return condition.Items
 }
 
+type replacer = func(attribute string, value *rules.Node) []*rules.Node
+
 // mapValues returns a rule or an override with each value of its conditions replaced.
-func mapValues(n *rules.Node, replace func(attribute string, value *rules.Node) []*rules.Node) *rules.Node {
+func mapValues(n *rules.Node, replace replacer) *rules.Node {
 	mapped := *n
 	mapped.Fields = slices.Clone(n.Fields)
 	for i, f := range n.Fields {
-		value := *f.Value
-		value.Items, value.Fields = slices.Clone(value.Items), slices.Clone(value.Fields)
 		switch f.Name {
 		case "overrides":
-			for j, override := range value.Items {
-				value.Items[j] = mapValues(override, replace)
-			}
+			mapped.Fields[i].Value = mapItems(f.Value, mapValues, replace)
 		case "match", "unless":
-			for j, condition := range value.Fields {
-				var values []*rules.Node
-				for _, v := range valuesOf(condition.Value) {
-					values = append(values, replace(condition.Name, v)...)
-				}
-				if condition.Value.Kind == rules.Scalar && len(values) == 1 {
-					value.Fields[j].Value = values[0]
-				} else if len(values) > 0 {
-					value.Fields[j].Value = rulefile.List(values...)
-				}
-			}
+			mapped.Fields[i].Value = mapConditions(f.Value, replace)
 		}
-		mapped.Fields[i].Value = &value
+	}
+	return &mapped
+}
+
+// mapConditions takes a map of conditions, or a list of them, as unless may be.
+func mapConditions(n *rules.Node, replace replacer) *rules.Node {
+	mapped := mapItems(n, mapConditions, replace)
+	mapped.Fields = slices.Clone(n.Fields)
+	for i, condition := range n.Fields {
+		var values []*rules.Node
+		for _, v := range valuesOf(condition.Value) {
+			values = append(values, replace(condition.Name, v)...)
+		}
+		if condition.Value.Kind == rules.Scalar && len(values) == 1 {
+			mapped.Fields[i].Value = values[0]
+		} else if len(values) > 0 {
+			mapped.Fields[i].Value = rulefile.List(values...)
+		}
+	}
+	return mapped
+}
+
+func mapItems(n *rules.Node, each func(*rules.Node, replacer) *rules.Node, replace replacer) *rules.Node {
+	mapped := *n
+	mapped.Items = slices.Clone(n.Items)
+	for i, item := range n.Items {
+		mapped.Items[i] = each(item, replace)
 	}
 	return &mapped
 }
