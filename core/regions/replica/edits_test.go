@@ -13,7 +13,9 @@ import (
 	"github.com/weir-limiter/weir/core/audit"
 	"github.com/weir-limiter/weir/core/limiter"
 	"github.com/weir-limiter/weir/core/rulebook"
+	"github.com/weir-limiter/weir/core/store"
 	"github.com/weir-limiter/weir/tests/rig"
+	"github.com/weir-limiter/weir/tests/simstore"
 )
 
 func TestAnEditInAnyRegionBindsEverywhereWithinTwoSeconds(t *testing.T) {
@@ -365,6 +367,49 @@ func TestATicketOfAFreshFleetIsGoodInEveryRegionAtOnce(t *testing.T) {
 		time.Sleep(settle)
 		if err := eu.Report(t.Context(), &limiter.Report{Ticket: stranger.spend(1, "acme").Ticket, Status: 500}); !errors.Is(err, limiter.ErrBadTicket) {
 			t.Errorf("another fleet's ticket gave %v", err)
+		}
+	})
+}
+
+func TestAStoreThatGoesBackToABackupIsRepaired(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		all, us, tenants := w.found("eu", "us"), w.stores["us"], store.Collection{Name: "accounts/tenant"}
+		all[0].mustSetPlan("acme", "old")
+		state, _ := us.Get(t.Context(), "copying", "")
+		backup, _, _ := us.ListRecords(t.Context(), tenants, "", 1)
+		all[1].mustSetPlan("acme", "closed")
+		time.Sleep(time.Minute)
+		all[1].kill()
+		latest, _ := us.Get(t.Context(), "copying", "")
+		_, err := us.Put(t.Context(), "copying", store.Document{Body: state.Body, Version: latest.Version}, 0)
+		rig.Must(t, err)
+		held, _, _ := us.ListRecords(t.Context(), tenants, "", 1)
+		held[0].Body = backup[0].Body
+		us.WriteRecords(t.Context(), tenants, []store.Write{{Record: held[0]}})
+		restarted := w.start("us", "eu", "us")
+		restarted.spend(1, "acme")
+		time.Sleep(settle)
+		if restarted.Replica.Home().Name != "us" || restarted.spend(1, "acme").Allowed || !restarted.Loss.Since().IsZero() {
+			t.Errorf("its home is %s, with the plan %q", restarted.Replica.Home().Name, restarted.plan("acme"))
+		}
+		all[0].expectConflicts("region us lost data")
+	})
+}
+
+func TestWhileItsOwnStoreIsDownARegionUsesAnothers(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		all := w.found("eu", "us", "ap")
+		all[0].mustSetPlan("acme", "closed")
+		w.set(func(_, to string) simstore.Faults { return simstore.Faults{Hang: to == "ap"} })
+		time.Sleep(settle)
+		rig.Must(t, errors.Join(all[2].addRule("meanwhile"), all[2].block("192.0.2.1")))
+		if all[2].spend(1, "acme").Allowed || all[2].Accounts.Lost() {
+			t.Error("it does not know the account")
+		}
+		w.heal()
+		time.Sleep(settle)
+		if in := w.start("ap", "eu", "us", "ap"); in.Replica.Home().Name != "ap" || !in.hasRule("meanwhile") || len(in.blocked()) != 1 || !all[2].Loss.Since().IsZero() {
+			t.Error("its own store has not caught up, or passes for lost")
 		}
 	})
 }

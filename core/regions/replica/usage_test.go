@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir-limiter/weir/core/limiter"
 	"github.com/weir-limiter/weir/core/meter"
+	"github.com/weir-limiter/weir/core/rulebook"
 	"github.com/weir-limiter/weir/core/usage"
 	"github.com/weir-limiter/weir/tests/rig"
 )
@@ -134,5 +135,20 @@ func TestTheListsOfChangesEmptyThemselves(t *testing.T) {
 		if left := w.listedChanges("eu"); left != "" {
 			t.Errorf("left are %q", left)
 		}
+	})
+}
+
+func TestANewRegionGetsTheUsageOfARuleThatWasRemoved(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		single := w.start("eu")
+		rig.Must(t, single.addRule("other"))
+		time.Sleep(2 * time.Second)
+		single.spend(5, "acme")
+		_, err := single.Book.Save(t.Context(), rulebook.Edit{Rewrite: func(*rulebook.Edition) (string, error) { return "rules: []", nil }})
+		rig.Must(t, err)
+		single.stop()
+		all := w.found("eu", "us")
+		time.Sleep(settle)
+		all[1].expectUsage(usage.Query{}, "acme 5")
 	})
 }
