@@ -413,3 +413,18 @@ func TestWhileItsOwnStoreIsDownARegionUsesAnothers(t *testing.T) {
 		}
 	})
 }
+
+func TestTheInstanceThatReachesMostDoesTheCopying(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		all := w.found("eu", "us", "ap")
+		all[1].kill()
+		short := w.start("us", "us", "ap") // it has no address for eu
+		w.set(func(from, to string) simstore.Faults { return simstore.Faults{Hang: from == "eu" && to == "us"} })
+		time.Sleep(settle)
+		all[0].mustSetPlan("acme", "pro")
+		time.Sleep(2 * time.Second)
+		if plan := short.plan("acme"); plan != "pro" {
+			t.Errorf("the plan is %q", plan)
+		}
+	})
+}

@@ -78,13 +78,14 @@ func TestNoAcknowledgedEditIsLostWithoutAWord(t *testing.T) {
 }
 
 func someFaults(random *rand.Rand, names []string) func(from, to string) simstore.Faults {
-	hit, kind := names[random.IntN(len(names))], random.IntN(7)
+	hit, kind := names[random.IntN(len(names))], random.IntN(8)
 	return func(from, to string) simstore.Faults {
 		crosses := (from == hit) != (to == hit)
 		return [...]simstore.Faults{
 			{}, {},
 			{Hang: crosses},
-			{Hang: crosses && from == hit}, // one way
+			{Hang: crosses && from == hit},                // one way
+			{Hang: crosses && from != "ap" && to != "ap"}, // a third region still reaches both
 			{LoseReplies: crosses, Spared: 0.7},
 			{LoseReplies: true, Spared: 0.9},
 			{Hang: to == hit}, // the store itself

@@ -104,6 +104,11 @@ func (r *Replica) Edit(ctx context.Context, in store.Collection, ids []string, e
 	return failureOf(home, others, failures), nil
 }
 
+// patienceFor allows for a store that takes a call for each record.
+func patienceFor(ids []string) time.Duration {
+	return patience + time.Duration(len(ids))*5*time.Millisecond
+}
+
 func failureOf(m Member, all []Member, failures []error) error {
 	if i := slices.IndexFunc(all, func(other Member) bool { return other.Name == m.Name }); i >= 0 {
 		return failures[i]
@@ -112,7 +117,7 @@ func failureOf(m Member, all []Member, failures []error) error {
 }
 
 func (r *Replica) gatherRecords(ctx context.Context, to Member, in store.Collection, ids []string) ([]Member, []error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, patienceFor(ids))
 	defer cancel()
 	return r.withEach(to, func(from Member) error { return r.copyRecords(ctx, from, to, in, ids, false) })
 }
@@ -122,7 +127,7 @@ func (r *Replica) Spread(ctx context.Context, in store.Collection, ids []string)
 	if !r.Several() {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	ctx, cancel := context.WithTimeout(ctx, patienceFor(ids))
 	defer cancel()
 	home := r.Home()
 	return r.withAll(home, func(to Member) error { return r.copyRecords(ctx, home, to, in, ids, false) })

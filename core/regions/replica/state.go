@@ -26,8 +26,8 @@ type state struct {
 	Whole   bool `json:"whole,omitempty"`   // it has been filled since it was born
 
 	Copier string `json:"copier"`
-	Near   bool   `json:"near,omitempty"` // the copier is in the store's region
-	At     int64  `json:"at"`             // of the last beat
+	Rank   int    `json:"rank"` // the copier's; one with a higher rank takes over
+	At     int64  `json:"at"`   // of the last beat
 
 	Roots []string        `json:"roots,omitempty"` // see Records; every one that a copier has known
 	From  map[string]link `json:"from,omitempty"`  // by region

@@ -15,7 +15,7 @@ import (
 
 const (
 	beatEvery = time.Second - 2*upkeep.Tick
-	// A copier that has been silent for this long is replaced by one in its region, or after twice as long by any.
+	// A copier that has been silent for this long is replaced by one of its rank, or after twice as long by any.
 	silence = 2500 * time.Millisecond
 )
 
@@ -119,7 +119,7 @@ func (r *Replica) attend(ctx context.Context, name string) {
 	}
 	r.look(ctx, m, func(w *watch, stored *state, known age) {
 		// A copier whose clock is ahead is still found silent by this instance's own.
-		near, quiet := name == r.Name(), max(since(stored.At), since(w.movedAt))
+		rank, quiet := r.rankFor(name), max(since(stored.At), since(w.movedAt))
 		t := w.term.Load()
 		switch {
 		case stored.Born == 0 || stored.compare(known) < 0:
@@ -129,14 +129,14 @@ func (r *Replica) attend(ctx context.Context, name string) {
 			if quiet < beatEvery && stored.Whole {
 				return
 			}
-		case near && (!stored.Near || quiet > silence) || quiet > 2*silence:
+		case rank > stored.Rank, rank == stored.Rank && quiet > silence, quiet > 2*silence:
 			t = w.startTerm(stored)
 		default:
 			w.endTerm()
 			return
 		}
 		next := t.change(func(s *state) {
-			s.Copier, s.Near, s.At, s.Beat = r.id, near, store.Now(), max(s.Beat, stored.Beat)+1
+			s.Copier, s.Rank, s.At, s.Beat = r.id, rank, store.Now(), max(s.Beat, stored.Beat)+1
 			r.review(s, name)
 		})
 		if w.doc.Write(ctx, next) == nil { // the next look shows what became of any other
@@ -144,6 +144,20 @@ func (r *Replica) attend(ctx context.Context, name string) {
 			t.confirmed.Store(store.Now())
 		}
 	})
+}
+
+// rankFor is highest for an instance that reaches the most stores, and among those for one in that region.
+// So a third region carries the copies between two that are cut from each other.
+func (r *Replica) rankFor(name string) (rank int) {
+	for _, m := range r.Members() {
+		if m.Away == nil {
+			rank += 2
+		}
+	}
+	if name == r.Name() {
+		rank++
+	}
+	return rank
 }
 
 // review brings what a state says of the other stores up to date.
