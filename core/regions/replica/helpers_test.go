@@ -94,6 +94,7 @@ func (w *world) start(region string, listed ...string) *instance {
 	in.Node, err = node.New(o)
 	rig.Must(w, err)
 	in.Usage.SendTo([]usage.Receiver{{ID: "one", Send: func(_ context.Context, t usage.Threshold) (bool, error) {
+		time.Sleep(7 * time.Second) // the other regions find the notice meanwhile
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.thresholds = append(w.thresholds, t)
