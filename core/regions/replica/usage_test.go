@@ -152,3 +152,28 @@ func TestANewRegionGetsTheUsageOfARuleThatWasRemoved(t *testing.T) {
 		all[1].expectUsage(usage.Query{}, "acme 5")
 	})
 }
+
+func TestARetiredRegionsPartOfAnOpenWindowCountsOnce(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		began, all := time.Now(), w.found("eu", "us", "ap")
+		for _, in := range all {
+			in.spend(10, "acme")
+			in.spend(7, in.region)
+		}
+		time.Sleep(settle)
+		w.cutOff("eu")
+		all[0].kill()
+		all[1].retire("eu")
+		time.Sleep(time.Minute)
+		want := []string{"acme 30", "ap 7", "eu 7", "us 7"}
+		all[2].expectUsage(usage.Query{}, want...)
+		all[1].stop()
+		all[2].stop()
+		time.Sleep(2 * time.Hour)
+		all = w.found("us", "ap")
+		time.Sleep(3 * time.Minute) // for the sweep
+		for _, in := range all {
+			in.expectUsage(usage.Query{Since: began}, want...)
+		}
+	})
+}
