@@ -154,7 +154,7 @@ func TestANewRegionGetsTheUsageOfARuleThatWasRemoved(t *testing.T) {
 }
 
 func TestARetiredRegionsPartOfAnOpenWindowCountsOnce(t *testing.T) {
-	simulate(t, func(t *testing.T, w *world) {
+	simulate(t, func(_ *testing.T, w *world) {
 		began, all := time.Now(), w.found("eu", "us", "ap")
 		for _, in := range all {
 			in.spend(10, "acme")
