@@ -44,12 +44,13 @@ func (sh *Shares) lend(c *Charge, used, now int64) {
 	room, base, idle := l.Size+sh.net(l, now)-used, l.Size, int64(0)
 	var loan *Loan
 	for i := range sh.Loans {
-		if n := &sh.Loans[i]; now >= n.Until {
-		} else if n.Owner == sh.Self {
+		switch n := &sh.Loans[i]; {
+		case now >= n.Until:
+		case n.Owner == sh.Self:
 			if base -= n.Out(); n.Borrower == m.To && (bucket || n.Born == c.Entry) {
 				loan = n
 			}
-		} else if now >= n.UsableUntil(l) {
+		case now >= n.UsableUntil(l):
 			idle += n.Out()
 		}
 	}

@@ -59,7 +59,7 @@ func (s *Store) refundDoubles(ctx context.Context) {
 	v := s.options.View()
 	moves := make([]*move, len(list))
 	for i, d := range list {
-		moves[i] = &move{picture: s.newPicture(d.under(v), nil), target: d.region}
+		moves[i] = &move{picture: s.newPicture(d.under(v)), target: d.region}
 	}
 	s.readTargets(ctx, moves...)
 	refunds, now := calls{view: v}, s.options.Clock()

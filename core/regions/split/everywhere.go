@@ -40,7 +40,7 @@ func (t *trip) visitAll(st *step) {
 		shown = st.nearest(failed)
 	}
 	g := all.groups[shown][0]
-	st.Outcome, t.whole.Now, t.whole.Degraded = g.Charges[0].Outcome, max(t.whole.Now, g.Now), t.whole.Degraded || g.Degraded
+	st.Outcome, t.group.Now, t.group.Degraded = g.Charges[0].Outcome, max(t.group.Now, g.Now), t.group.Degraded || g.Degraded
 	if st.Op == meter.Reset && st.layout != nil {
 		t.forget(&st.place)
 		if p := t.readAll(t.ctx, st.place); p.lost() == 0 {
@@ -65,7 +65,7 @@ func (t *trip) inspect(st *step) {
 		t.fail(p.parts[id].err, false, st)
 		return
 	}
-	st.Outcome, t.whole.Now = p.outcome(), max(t.whole.Now, p.now)
+	st.Outcome, t.group.Now = p.outcome(), max(t.group.Now, p.now)
 	if need := max(st.Cost, 1); st.Op == meter.Take && p.room() < need {
 		st.Outcome.Verdict, st.Outcome.Wait = meter.Later, p.wait(st.at, need)
 		t.judge(st)
@@ -112,7 +112,7 @@ func (t *trip) undoExcessFirst() {
 		if !st.mayUndoExcess() {
 			continue
 		}
-		m := &move{picture: t.newPicture(st.place, nil), target: st.home}
+		m := &move{picture: t.newPicture(st.place), target: st.home}
 		t.readTargets(t.ctx, m)
 		for _, w := range cmp.Or(m.parts[st.home].state.Billing, &meter.Billing{}).Windows {
 			if excess := min(st.Cost, w.Credit+w.Over); w.End == st.Entry && excess == st.Cost {

@@ -21,7 +21,7 @@ type move struct {
 	keep   int64 // that a busy region does not lend
 }
 
-// ask sends each picture's counter the charges that of gives, and learns the answers. It returns false to skip a region.
+// ask sends each region the charge that of returns for it, if that is wanted, and learns the answers.
 func (s *Store) ask(ctx context.Context, moves []*move, of func(m *move, id int) (meter.Charge, bool)) {
 	type question struct {
 		*picture
@@ -32,7 +32,8 @@ func (s *Store) ask(ctx context.Context, moves []*move, of func(m *move, id int)
 	round, now := calls{view: moves[0].view}, s.options.Clock()
 	for _, m := range moves {
 		for id := range (m.active &^ m.failed).all {
-			if c, wanted := of(m, id); wanted {
+			// A counter stores the regions' IDs, which a provisional roster may yet change.
+			if c, wanted := of(m, id); wanted && (c.Op == meter.Read || !m.view.Provisional) {
 				c.Limit = m.limit(id)
 				q := &question{m.picture, id, store.Group{Began: now, Peek: c.Op == meter.Read, Charges: []store.Charge{{Key: m.key, Charge: c}}}}
 				asked = append(asked, q)
@@ -50,7 +51,7 @@ func (s *Store) ask(ctx context.Context, moves []*move, of func(m *move, id int)
 
 // readAll shows the counter in every region, and changes nothing.
 func (s *Store) readAll(ctx context.Context, p place) *picture {
-	m := &move{picture: s.newPicture(p, nil)}
+	m := &move{picture: s.newPicture(p)}
 	s.ask(ctx, []*move{m}, func(*move, int) (meter.Charge, bool) { return meter.Charge{Op: meter.Read}, true })
 	return m.picture
 }

@@ -88,7 +88,7 @@ func (s *search) run() {
 
 func (s *search) isLate(round, near int) bool {
 	r := s.view.Regions[near]
-	return round >= maxRounds || round > 0 && r != nil && s.options.Clock()-s.trip.whole.Began > patience*r.Fleet.Timeout().Microseconds()
+	return round >= maxRounds || round > 0 && r != nil && s.options.Clock()-s.group.Began > patience*r.Fleet.Timeout().Microseconds()
 }
 
 // spentSince is what has been spent after the picture, in the region that last refused the step.
@@ -124,7 +124,7 @@ func (s *search) conclude(p *picture, near int) bool {
 	case byCredit && s.take(s.home, true):
 		return true
 	case s.Op == meter.Owe:
-		s.owe(near, s.place.whole)
+		s.owe(near, s.whole)
 		return true
 	}
 	s.refuse(p, room, near)
@@ -171,7 +171,7 @@ func (s *search) call(region int, c store.Charge) *store.Group {
 // asItIs is the step's own charge under that limit, for which the region's fleet answers in an outage.
 func (s *search) asItIs(region int, l *meter.Limit) store.Charge {
 	c := s.chargeAt(s.step, region)
-	c.Charge, c.Fallback = s.step.Charge.Charge, s.Fallback
+	c.Charge, c.Fallback = s.Charge.Charge, s.Fallback
 	c.Limit = l
 	return c
 }
@@ -194,8 +194,8 @@ func (s *search) giveUp(near int) {
 }
 
 func (s *search) wholeOrShare(region int) *meter.Limit {
-	if s.place.whole.IsFixedWindow() {
-		return s.place.whole
+	if s.whole.IsFixedWindow() {
+		return s.whole
 	}
 	return s.limit(region)
 }
@@ -212,16 +212,19 @@ func (s *search) alone() {
 
 // refuse answers a Take that the regions in reach have no room for.
 func (s *search) refuse(p *picture, room int64, near int) {
-	o, since := p.outcome(), s.spentSince(p)
-	o.Verdict, o.Remaining, o.Used = meter.Later, max(room, 0)+p.balance(), o.Used+since
+	o, since, credit := p.outcome(), s.spentSince(p), p.balance()
+	if s.refusedAt == s.home { // it has shown its credit since
+		o.Credit, credit = s.refusal.Credit, max(s.refusal.Credit, 0)
+	}
+	o.Verdict, o.Remaining, o.Used = meter.Later, max(room, 0)+credit, o.Used+since
 	o.Wait = max(p.wait(near, s.need+since)-s.age(p), meter.Millisecond)
-	s.Outcome, s.trip.whole.Now = o, max(s.trip.whole.Now, p.now)
+	s.Outcome, s.group.Now = o, max(s.group.Now, p.now)
 	switch lost := p.lost() | s.failed; {
 	case s.Wider && room == 0:
 		s.Outcome.Verdict, s.Outcome.Wait = meter.Fits, 0
-	case s.need > s.place.whole.Size+p.balance():
+	case s.need > s.whole.Size+credit:
 		s.Outcome.Verdict, s.Outcome.Wait = meter.Never, 0
-	case lost != 0 && max(room+p.roomIn(p.lost()), 0)+p.balance() >= s.need:
+	case lost != 0 && max(room+p.roomIn(p.lost()), 0)+credit >= s.need:
 		s.fallBack(near)
 	}
 }
@@ -229,7 +232,7 @@ func (s *search) refuse(p *picture, room int64, near int) {
 // fallBack follows on_store_failure for a Take that a region out of reach may have room for.
 func (s *search) fallBack(near int) {
 	refusal, admitted := s.Outcome, s.Fallback.Mode == store.Allow
-	s.trip.whole.Degraded = true
+	s.group.Degraded = true
 	if s.Fallback.Mode == store.Fail || s.Fallback.Mode == store.Deny {
 		s.fail(errAway, true, s.step)
 		return

@@ -140,7 +140,7 @@ func (s *Store) borrow(ctx context.Context, p *place, target int, need int64, in
 // fly runs the flight that the caller has put on the share.
 func (s *Store) fly(ctx context.Context, asked move, p place, insist bool) {
 	m, target := &asked, asked.target
-	m.picture, m.lend = s.newPicture(p, nil), true
+	m.picture, m.lend = s.newPicture(p), true
 	s.readTargets(ctx, m)
 	sh, shard := s.keys.lock(&p, target, true)
 	if sh.last != nil {
@@ -242,7 +242,7 @@ func (s *Store) tell(ctx context.Context) {
 			}
 			switch {
 			case sh.untold || sh.awaited&^away != 0:
-				m := &move{picture: s.newPicture(sh.place.under(v), nil), target: int(id.region)}
+				m := &move{picture: s.newPicture(sh.under(v)), target: int(id.region)}
 				if sh.last != nil {
 					m.loans = slices.Clone(sh.last.loans)
 				}

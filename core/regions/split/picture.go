@@ -27,9 +27,9 @@ type part struct {
 	err   error
 }
 
-func (s *Store) newPicture(p place, loans []meter.Loan) *picture {
+func (s *Store) newPicture(p place) *picture {
 	now := s.options.Clock()
-	return &picture{place: p, began: now, heard: now, parts: make([]part, len(p.view.Members)), loans: slices.Clone(loans)}
+	return &picture{place: p, began: now, heard: now, parts: make([]part, len(p.view.Members))}
 }
 
 // learn takes in a region's answer.

@@ -26,7 +26,8 @@ func (s set) has(id int) bool { return id >= 0 && s&only(id) != 0 }
 func (s set) count() int      { return bits.OnesCount32(uint32(s)) }
 
 func (s set) all(yield func(int) bool) {
-	for ; s != 0 && yield(bits.TrailingZeros32(uint32(s))); s &= s - 1 {
+	for s != 0 && yield(bits.TrailingZeros32(uint32(s))) {
+		s &= s - 1
 	}
 }
 
@@ -74,14 +75,16 @@ func (s *Store) placeOf(v *regions.View, c *store.Charge, now int64) place {
 		}
 	}
 	lasting := c.Fallback.Quota || l.Lasting()
-	if c.Scope == store.Shared && (holders|p.active).count() > 1 && span >= leastSpan && l.Size >= leastShare*int64(max(holders.count(), 2)) &&
-		(l.IsFixedWindow() || span <= meter.MaxPeriod) {
+	large := l.Size >= leastShare*int64(max(holders.count(), 2)) && span >= leastSpan && (l.IsFixedWindow() || span <= meter.MaxPeriod)
+	switch {
+	case c.Scope == store.Shared && large && (holders|p.active).count() > 1:
 		p.layout = s.layouts.of(l, holders, wary)
-	} else if retired && lasting && l.IsFixedWindow() {
+	case !retired || !lasting:
+	case l.IsFixedWindow(): // all of it is the former home's share
 		if former := homeOf(v, c.Key, joinedBy); former != p.home && l.Size > 0 {
 			p.layout = s.layouts.of(l, only(former), false)
 		}
-	} else if retired && lasting {
+	default:
 		if former := homeOf(v, c.Key, now-span); former != p.home {
 			p.forfeitUntil = v.Members[former].Retired + span
 		}

@@ -14,7 +14,7 @@ import (
 type trip struct {
 	*Store
 	ctx     context.Context
-	whole   *store.Group
+	group   *store.Group
 	steps   []step
 	pending []*step
 	leg     []*step     // those in sent
@@ -48,7 +48,7 @@ const (
 
 // begin routes the charges, and makes the first leg if that can go with those of other groups.
 func (t *trip) begin(ctx context.Context, s *Store, v *regions.View, g *store.Group) {
-	t.Store, t.ctx, t.whole, t.peek = s, ctx, g, g.Peek
+	t.Store, t.ctx, t.group, t.peek = s, ctx, g, g.Peek
 	g.Admitted, g.Degraded, g.Now, g.Err = true, false, 0, nil
 	t.steps, t.pending, t.sent.Charges = t.one.step[:], t.one.pending[:0], t.one.charge[:0]
 	if len(g.Charges) != 1 {
@@ -124,7 +124,7 @@ func (t *trip) nextLeg(began int64) {
 
 // chargeAt is the step's charge for that region's store.
 func (t *trip) chargeAt(st *step, region int) store.Charge {
-	c := store.Charge{Key: st.Charge.Key, Mark: st.Mark, Charge: st.Charge.Charge, Fallback: st.Fallback, Rule: st.Rule}
+	c := store.Charge{Key: st.Key, Mark: st.Mark, Charge: st.Charge.Charge, Fallback: st.Fallback, Rule: st.Rule}
 	c.Limit, t.waited = st.limit(region), t.waited || region != st.view.Here
 	switch {
 	case st.way == onShare:
@@ -152,7 +152,7 @@ func (t *trip) finish() {
 	} else {
 		t.readLeg()
 	}
-	for len(t.pending) > 0 && t.whole.Err == nil {
+	for len(t.pending) > 0 && t.group.Err == nil {
 		if t.nextLeg(t.options.Clock()); t.leg != nil {
 			send(t.ctx, t.leg[0].view, t.leg[0].at, &t.sent)
 			t.readLeg()
@@ -161,7 +161,7 @@ func (t *trip) finish() {
 		st := t.pending[0]
 		if t.pending = t.pending[1:]; st.way == everywhere {
 			t.visitAll(st)
-		} else if wait := st.forfeitUntil - t.whole.Began; st.Op == meter.Take {
+		} else if wait := st.forfeitUntil - t.group.Began; st.Op == meter.Take {
 			st.Outcome = meter.Outcome{Verdict: meter.Later, Wait: wait, Used: st.whole.Size, Reset: wait}
 			t.judge(st)
 		}
@@ -171,10 +171,10 @@ func (t *trip) finish() {
 			st.Outcome.Remaining++
 		}
 	}
-	if t.whole.Now == 0 {
-		t.whole.Now = t.options.Clock()
+	if t.group.Now == 0 {
+		t.group.Now = t.options.Clock()
 	}
-	if !t.whole.Admitted {
+	if !t.group.Admitted {
 		t.giveBack()
 	}
 	if t.waited && len(t.steps) > 0 && t.steps[0].Spends() && t.steps[0].Rule != store.Tickets {
@@ -208,19 +208,15 @@ func (t *trip) readLeg() {
 			t.judge(st)
 		}
 	}
-	if marked && !sent.Admitted && !t.peek { // nothing is owed before the marker is set
+	if marked && !sent.Admitted && !t.peek && len(short) > 0 { // nothing is owed before the marker is set
 		t.pending = append(rest, t.pending...)
 		t.nextLeg(t.options.Clock())
-		if len(t.leg) > len(rest) || len(short) == 0 {
-			t.fail(store.ErrBusy, false, leg...)
-			return
-		}
 		send(t.ctx, leg[0].view, leg[0].at, &t.sent)
 		t.readLeg()
 		rest = nil
 	}
 	for _, st := range short {
-		if t.whole.Err == nil && (!marked || !t.peek) {
+		if t.group.Err == nil && (!marked || !t.peek) {
 			t.gather(st, 0)
 		}
 	}
@@ -231,7 +227,7 @@ func (t *trip) readLeg() {
 
 // record gives the step the result of a charge in that region.
 func (t *trip) record(st *step, region int, g *store.Group, c *store.Charge) {
-	t.whole.Now, t.whole.Degraded = max(t.whole.Now, g.Now), t.whole.Degraded || g.Degraded
+	t.group.Now, t.group.Degraded = max(t.group.Now, g.Now), t.group.Degraded || g.Degraded
 	if st.at, st.Region = region, uint8(region+1); c.Outcome.Verdict == meter.Fits || st.way != onShare {
 		st.widen(c, region, g.Now)
 	}
@@ -250,7 +246,7 @@ func (t *trip) record(st *step, region int, g *store.Group, c *store.Charge) {
 // judge refuses the group if the step's last verdict does. The rest of the trip then only looks, to find the longest wait.
 func (t *trip) judge(st *step) {
 	if st.Outcome.Verdict != meter.Fits && !st.Shadow {
-		t.whole.Admitted, t.peek = false, true
+		t.group.Admitted, t.peek = false, true
 		if st.Rule == store.Tickets {
 			t.pending = nil
 		}
@@ -262,9 +258,9 @@ func (t *trip) fail(err error, degraded bool, steps ...*step) {
 	needed := slices.ContainsFunc(steps, func(st *step) bool {
 		return !st.Shadow && (st.Fallback.Mode != store.Allow || !errors.Is(err, errNoAddress))
 	})
-	if needed && t.whole.Admitted {
-		t.whole.Fail(err)
-		t.whole.Degraded = degraded
+	if needed && t.group.Admitted {
+		t.group.Fail(err)
+		t.group.Degraded = degraded
 		return
 	}
 	for _, st := range steps {
@@ -285,7 +281,7 @@ func (t *trip) giveBack() {
 	}
 	back.send(context.WithoutCancel(t.ctx))
 	for i, g := range groups {
-		if st := &t.steps[i]; g != nil && g.Err == nil && g.Charges[0].Key == st.key {
+		if st := &t.steps[i]; g != nil && g.Err == nil {
 			t.record(st, st.at, g, &g.Charges[0])
 		}
 	}

@@ -177,3 +177,21 @@ func TestCountsEndExactAfterACut(t *testing.T) {
 		t.Errorf("%d were admitted, and then the reasons are %v", admitted, reasons)
 	}
 }
+
+// Cosmos DB is the rig's stand-in, and the regions are no distance apart.
+func TestRegionsMayMixStores(t *testing.T) {
+	t.Parallel()
+	list := fmt.Sprintf("WEIR_REGIONS=eu=%s,us=%s,ap=%s", rig.Redis(t).URL, rig.PlainRedisCluster(t).URL, rig.Cosmos(t).URL)
+	var all []*rig.Service
+	for _, name := range []string{"eu", "us", "ap"} {
+		all = append(all, rig.WeirWithEnv(t, []string{list, "WEIR_REGION=" + name}, "--rules", rig.RuleFile(t, counterRules), "--store-timeout", "10s"))
+		awaitRemaining(t, "quota", "nobody", 600, all...)
+	}
+	for _, rule := range []string{"window", "bucket"} {
+		for k, services := range [][]*rig.Service{all, all[1:2], all[2:]} {
+			if reasons := counterBurst(300, 50, rule, fmt.Sprint(k), 1, services...); reasons[""] != 100 || reasons["rate_limited"] != 200 {
+				t.Errorf("%s, case %d: the reasons are %v", rule, k, reasons)
+			}
+		}
+	}
+}

@@ -149,3 +149,31 @@ func TestRetryAfterIsTrue(t *testing.T) {
 		}, rule)
 	}
 }
+
+func TestPeeksAndShadowsSeeTheWholeLimit(t *testing.T) {
+	inWorld(t, 0, func(w *world) {
+		w.found(1, three...)
+		peek := func(r *limiter.Request) { r.Peek = true }
+		w.expect("a peek at all of it", answers{w.in("eu").ask(100, peek)}.admitted(), 100)
+		all := atOnce(100, 1, w.running("us"))
+		w.expect("admitted", all.admitted(), 100)
+		w.expect("what the shadow would refuse", int64(all.count(func(a answer) bool { return a.Limits[1].Exceeded })), 40)
+		time.Sleep(time.Second)
+		if a := w.in("ap").ask(1, peek); a.Reason != limiter.RateLimited || a.Limits[0].Used != 100 {
+			w.Errorf("a peek at a spent limit is %q, with %+v", a.Reason, a.Limits[0])
+		}
+	}, monthly(100), "name: trial, algorithm: fixed_window, rate: 60/month, mode: shadow")
+}
+
+func TestAFloodElsewhereDoesNotShutARegionOut(t *testing.T) {
+	inWorld(t, 0, func(w *world) {
+		w.found(1, three...)
+		w.send(flow{perSecond: 200, lasts: 5 * time.Second, regions: []string{"us"}})
+		all := w.send(flow{perSecond: 200, lasts: 20 * time.Second, regions: []string{"us", "us", "us", "us", "us", "us", "us", "us", "us", "eu"}})
+		asked := all.count(func(a answer) bool { return a.by.region == "eu" })
+		got := all.count(func(a answer) bool { return a.by.region == "eu" && a.Allowed })
+		if w.Logf("%d of %d", got, asked); got < asked/4 { // one bucket would admit half
+			w.Errorf("the quiet region got %d of %d", got, asked)
+		}
+	}, "name: r, rate: 100/s")
+}

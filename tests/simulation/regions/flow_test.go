@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir-limiter/weir/core/limiter"
 	"github.com/weir-limiter/weir/tests/simstore"
 )
 
@@ -161,4 +162,36 @@ func TestLostRepliesAndCrashesStrandNoQuota(t *testing.T) {
 		}
 		w.expect("what could still be taken", drain(w.in("ap")), 3000-l.Used)
 	}, monthly(3000))
+}
+
+// A loan that cannot be renewed goes back to its owner without a message, so its borrower must stop in time.
+func TestALoanThatEndsInACutIsNotSpentTwice(t *testing.T) {
+	inWorld(t, 0, func(w *world) {
+		w.found(1, three...)
+		const keys = 8
+		key := func(k int) func(*limiter.Request) { return user(fmt.Sprint(k)) }
+		var borrowers sync.WaitGroup
+		for k := range keys {
+			borrowers.Go(func() {
+				time.Sleep(time.Duration(k) * 300 * time.Millisecond)
+				w.expect("the whole burst", answers{w.in("us").ask(100, key(k))}.admitted(), 100)
+			})
+		}
+		began := time.Now()
+		borrowers.Wait()
+		w.fail(nil, []string{"us"})
+		time.Sleep(time.Until(began.Add(62 * time.Second)))
+		var all [keys]answers
+		for k := range keys {
+			borrowers.Go(func() {
+				for _, name := range []string{"us", "eu", "ap", "eu", "ap"} {
+					all[k] = append(all[k], atOnce(100, 1, w.running(name), key(k))...)
+				}
+			})
+		}
+		borrowers.Wait()
+		for k := range keys {
+			w.expectBound(all[k], 100, 100)
+		}
+	}, "name: r, key: [user], rate: 100/s, fallback_factor: 1")
 }

@@ -262,14 +262,14 @@ type flow struct {
 	mostCost  int64
 }
 
-func (w *world) send(f flow, changes ...func(*limiter.Request)) (all answers) {
+func (w *world) send(f flow) (all answers) {
 	var mu sync.Mutex
 	var checks sync.WaitGroup
 	for end := time.Now().Add(f.lasts); time.Now().Before(end); time.Sleep(time.Duration(w.random.ExpFloat64() / f.perSecond * float64(time.Second))) {
 		here := w.running(f.regions[w.random.IntN(len(f.regions))])
 		i, cost := here[w.random.IntN(len(here))], 1+w.random.Int64N(max(f.mostCost, 1))
 		checks.Go(func() {
-			a := i.ask(cost, changes...)
+			a := i.ask(cost)
 			mu.Lock()
 			defer mu.Unlock()
 			all = append(all, a)
@@ -293,9 +293,9 @@ func drain(i *instance, changes ...func(*limiter.Request)) (admitted int64) {
 }
 
 // expectUsed looks at ann's counter from every region.
-func (w *world) expectUsed(used, remaining int64, names ...string) {
+func (w *world) expectUsed(used, remaining int64) {
 	w.Helper()
-	for _, i := range w.running(names...) {
+	for _, i := range w.running() {
 		l, err := i.Inspect(w.Context(), i.Rules().Rules[0], ann)
 		if err != nil || l.Used != used || l.Remaining != remaining {
 			w.Errorf("%s finds %d used and %d left (%v), not %d and %d", i.region, l.Used, l.Remaining, err, used, remaining)
