@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-limiter/weir/core/limiter"
+	"github.com/weir-limiter/weir/core/rules"
 )
 
 func monthly(size int, more ...any) string {
@@ -176,4 +177,30 @@ func TestAFloodElsewhereDoesNotShutARegionOut(t *testing.T) {
 			w.Errorf("the quiet region got %d of %d", got, asked)
 		}
 	}, "name: r, rate: 100/s")
+}
+
+// Envoy asks with no hits before it knows the cost, and that passes until the limit is exceeded.
+func TestAnEnvoyCallOfNoHitsPassesAtTheLimit(t *testing.T) {
+	inWorld(t, 0, func(w *world) {
+		w.found(1, three...)
+		hits := func(name string, n int64) answer {
+			return w.in(name).ask(1, func(r *limiter.Request) {
+				r.Descriptors = []rules.Descriptor{{Keys: []string{"user"}, Attributes: ann, Hits: n, OwnHits: true}}
+				r.OwnersOf = func(*rules.Match) uint64 { return 1 }
+			})
+		}
+		hits("us", 40)
+		time.Sleep(2 * time.Second)
+		if a := hits("eu", 0); !a.Allowed || a.Limits[0].Remaining != 60 {
+			w.Errorf("under the limit: %q, with %+v", a.Reason, a.Limits[0])
+		}
+		if hits("ap", 60); !hits("eu", 0).Allowed {
+			w.Error("it is refused at the limit")
+		}
+		hits("us", 5)
+		time.Sleep(2 * time.Second)
+		if a := hits("eu", 0); a.Allowed || a.Limits[0].Used != 105 {
+			w.Errorf("past the limit: %q, with %+v", a.Reason, a.Limits[0])
+		}
+	}, "name: r, descriptor: [user], algorithm: fixed_window, rate: 100/day")
 }
