@@ -59,7 +59,6 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	request := g.describe(r)
 	d, err := g.decide(r, request)
 	tell(g.OnError, err)
-	maps.Copy(w.Header(), d.Header)
 	switch {
 	case errors.Is(err, ErrInvalid):
 		refuse(w, r, Response{http.StatusBadRequest, plainText, "This request is too large or malformed.\n"})
@@ -68,9 +67,10 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Retry-After", "1")
 		refuse(w, r, Response{http.StatusServiceUnavailable, plainText, "The service is unavailable. Try again in 1 second.\n"})
 	case err == nil && !d.Allowed:
+		maps.Copy(w.Header(), d.Header)
 		refuse(w, r, d.Response)
 	default:
-		g.serve(w, r, d.Ticket, request.Costs)
+		g.serve(w, r, &d, request.Costs)
 	}
 }
 
@@ -170,21 +170,24 @@ func (g *guard) admitted(w http.ResponseWriter, r *http.Request) bool {
 	return false
 }
 
-func (g *guard) serve(w http.ResponseWriter, r *http.Request, ticket string, estimates map[string]int64) {
+func (g *guard) serve(w http.ResponseWriter, r *http.Request, d *Decision, estimates map[string]int64) {
 	ctx := r.Context()
 	v := &visit{guard: g, header: w.Header(), outer: visitOf(ctx)}
 	inner := r.WithContext(context.WithValue(ctx, visitKey{}, v))
 	// The server removes an upload's temporary files, and outer middleware reads the route, from the original.
 	defer func() { r.MultipartForm, r.Pattern = inner.MultipartForm, inner.Pattern }()
+	watched, ticket := &recorder{ResponseWriter: w, ctx: ctx, limits: d.Header}, d.Ticket
+	defer watched.addLimits() // for a handler that writes nothing
 	if ticket == "" {
-		g.next.ServeHTTP(w, inner)
+		g.next.ServeHTTP(watched, inner)
 		return
 	}
 	v.outcome = &outcome{estimates: estimates, send: func(report Report) {
 		report.Ticket = ticket
 		g.reports.send(ctx, report)
 	}}
-	v.outcome.serve(g.next, w, inner)
+	watched.outcome = v.outcome
+	v.outcome.serve(g.next, watched, inner)
 }
 
 func tell(onError func(error), err error) {

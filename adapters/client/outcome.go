@@ -1,13 +1,11 @@
 package client
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"io"
 	"maps"
-	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -27,9 +25,7 @@ func SetStatus(ctx context.Context, status int) {
 
 func amend(ctx context.Context, change func(*outcome)) {
 	for v := visitOf(ctx); v != nil; v = v.outer {
-		if o := v.outcome; o != nil {
-			o.note(func() { change(o) })
-		}
+		v.outcome.note(func() { change(v.outcome) })
 	}
 }
 
@@ -51,7 +47,11 @@ type outcome struct {
 	holders    int // the handler, and a hijacked connection
 }
 
+// note does nothing on a nil outcome, which is that of a request with no ticket.
 func (o *outcome) note(change func()) {
+	if o == nil {
+		return
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	change()
@@ -77,7 +77,7 @@ func (o *outcome) serve(next http.Handler, w http.ResponseWriter, r *http.Reques
 		})
 		o.release()
 	}()
-	next.ServeHTTP(&recorder{w, o}, r)
+	next.ServeHTTP(w, r)
 	panicked = false
 }
 
@@ -135,71 +135,3 @@ func (u *upload) Read(p []byte) (int, error) {
 	u.outcome.note(func() { u.outcome.uploading += time.Since(start) })
 	return n, u.outcome.blame(err)
 }
-
-// recorder watches a response. It can still stream and be upgraded.
-type recorder struct {
-	http.ResponseWriter
-	outcome *outcome
-}
-
-func (r *recorder) WriteHeader(status int) {
-	if status >= http.StatusOK {
-		r.outcome.answer(status)
-	}
-	r.ResponseWriter.WriteHeader(status)
-}
-
-func (r *recorder) Write(p []byte) (int, error) {
-	r.outcome.answer(http.StatusOK)
-	n, err := r.ResponseWriter.Write(p)
-	return n, r.outcome.blame(err)
-}
-
-func (r *recorder) Flush() { _ = r.FlushError() }
-
-func (r *recorder) FlushError() error {
-	r.outcome.answer(http.StatusOK)
-	return r.outcome.blame(http.NewResponseController(r.ResponseWriter).Flush())
-}
-
-// CloseNotify is deprecated, but some routers cannot stream without it.
-func (r *recorder) CloseNotify() <-chan bool {
-	closed := make(chan bool, 1)
-	context.AfterFunc(r.outcome.ctx, func() { closed <- true })
-	return closed
-}
-
-// Hijack puts the report off until the connection is closed, which may be after the handler returns.
-func (r *recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	conn, buffered, err := http.NewResponseController(r.ResponseWriter).Hijack()
-	if err != nil {
-		return nil, nil, err
-	}
-	o := r.outcome
-	o.note(func() { o.hijacked, o.holders, o.latency = true, o.holders+1, cmp.Or(o.latency, o.waited()) })
-	return &socket{conn, sync.OnceFunc(o.release)}, buffered, nil
-}
-
-func (r *recorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }
-
-// socket is a hijacked connection.
-type socket struct {
-	net.Conn
-	closed func()
-}
-
-func (s *socket) Close() error {
-	defer s.closed()
-	return s.Conn.Close()
-}
-
-// CloseWrite lets a proxy pass on the end of one direction.
-func (s *socket) CloseWrite() error {
-	if half, ok := s.Conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return errors.ErrUnsupported
-}
-
-// NetConn returns the connection underneath, as that of a tls.Conn does.
-func (s *socket) NetConn() net.Conn { return s.Conn }

@@ -41,7 +41,9 @@ static_resources:
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
                       mutations:
-                        request_mutations: [{ remove: x-user-id }, { remove: x-weir-ticket }]
+                        # CGI, WSGI and PHP read x_user_id as x-user-id, so every spelling goes.
+                        request_mutations:
+                          - remove_on_match: { key_matcher: { safe_regex: { regex: 'x[\W_](user[\W_]id|weir[\W_]ticket)' } } }
                   # Put your authentication here, and have it set x-user-id.
                   - name: envoy.filters.http.ratelimit
                     typed_config:

@@ -4,7 +4,6 @@
 local address = "abns@weir-8000" -- where `listen weir` binds
 local max_wait_ms = "1000"                 -- keep it below that section's server timeout
 local identity_headers = { "x-user-id" }   -- those that the rules declare under `headers`
-local max_bytes = 8192                     -- so that the call fits even HAProxy's default buffer
 
 local key = os.getenv("WEIR_API_KEY")
 local limit_headers = { "ratelimit", "ratelimit-policy", "x-ratelimit-limit", "x-ratelimit-remaining", "x-ratelimit-reset" }
@@ -34,9 +33,9 @@ local function describe(txn)
   for _, name in ipairs(identity_headers) do
     facts[name] = txn.sf:req_fhdr(name)
   end
-  local headers, size = { ["x-weir-max-wait-ms"] = { max_wait_ms }, ["x-weir-key"] = key and { key } }, 0
+  local headers = { ["x-weir-max-wait-ms"] = { max_wait_ms }, ["x-weir-key"] = key and { key } }
   for name, value in pairs(facts) do
-    headers[name], size = { value }, size + #value
+    headers[name] = { value }
   end
   headers["x-request-id"] = { txn.sf:unique_id() }
   -- Only well-formed ones are passed on: anything else could make the check fail.
@@ -50,7 +49,7 @@ local function describe(txn)
     headers["sec-fetch-site"] = txn.sf:req_fhdr("sec-fetch-site") == "same-site" and { "same-site" } or nil
     headers["x-weir-preflight"] = is_preflight(txn) and { "yes" } or nil
   end
-  return headers, size
+  return headers
 end
 
 local function header(answer, name)
@@ -81,11 +80,7 @@ local function allow(txn, answer)
 end
 
 core.register_action("weir", { "http-req" }, function(txn)
-  local headers, size = describe(txn)
-  if size > max_bytes then
-    return refuse(txn, { status = 414 })
-  end
-  local answer = core.httpclient():get({ url = "http://127.0.0.1/v1/auth", dst = address, headers = headers })
+  local answer = core.httpclient():get({ url = "http://127.0.0.1/v1/auth", dst = address, headers = describe(txn) })
   local decision, status = header(answer, "x-weir-decision"), answer.status
   if decision == "allow" then
     allow(txn, answer)

@@ -53,7 +53,9 @@ http:
         address: http://127.0.0.1:8080/v1/auth
         trustForwardHeader: false
         authRequestHeaders: [X-Weir-Key, X-Weir-Max-Wait-Ms, X-Weir-Preflight, X-User-Id, X-Request-Id, traceparent, Origin, Sec-Fetch-Site]
-        authResponseHeaders: [X-Weir-Ticket]
+        # Traefik drops the client's headers that match, and adds Weir's. CGI, WSGI and PHP read X_User_Id
+        # as X-User-Id, so this is every spelling of the ticket, and every other one of the user.
+        authResponseHeadersRegex: '(?i)^X([\W_]Weir[\W_]Ticket|[^a-z0-9-]User[\W_]Id|-User[^a-z0-9-]Id)$'
 
     weir-drop-key:
       headers:

@@ -35,6 +35,16 @@ func newShop() *shop {
 	a.HandleFunc("/download", func(w http.ResponseWriter, r *http.Request) { a.redirect(w, r, "/stored/report") })
 	a.HandleFunc("/stored/report", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "the report") })
 	a.HandleFunc("/private", func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "Log in.", http.StatusUnauthorized) })
+	a.HandleFunc("/spent", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Add("X-RateLimit-Remaining", "0") // as a reverse proxy copies it
+		w.WriteHeader(http.StatusTooManyRequests)
+	})
+	a.HandleFunc("/small", func(w http.ResponseWriter, r *http.Request) {
+		if _, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 10)); err != nil {
+			w.WriteHeader(http.StatusRequestEntityTooLarge)
+		}
+	})
+	a.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RequestURI, r.Header.Get("X_user_name")) })
 	a.HandleFunc("/upgrade", func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, strings.Contains(r.Header.Get("Upgrade"), "h2c") && r.Header.Get("Http2-Settings") != "")
 	})

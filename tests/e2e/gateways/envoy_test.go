@@ -65,6 +65,18 @@ func TestShippedEnvoyConfigFitsTheProtos(t *testing.T) {
 	}
 }
 
+// Go's regexp stands in for Envoy's, which has the same syntax and matches whole names in lower case.
+func TestEnvoysConfigDropsEverySpellingOfTheUserAndTheTicket(t *testing.T) {
+	shipped, err := os.ReadFile(filepath.Join(rig.Root(t), "infra/gateways/envoy/envoy.yaml"))
+	rig.Must(t, err)
+	dropped := regexp.MustCompile("^" + string(regexp.MustCompile(`remove_on_match.*'(.+)'`).FindSubmatch(shipped)[1]) + "$")
+	for _, name := range append(spellings("user", "id"), spellings("weir", "ticket")...) {
+		if !dropped.MatchString(name) {
+			t.Errorf("%s is kept", name)
+		}
+	}
+}
+
 // Envoy is not run. Its generated client stands in, and sends the metadata that the config lists.
 func TestEnvoysCallIsRefusedForWantOfTheStoreAndLoggedWithItsIDs(t *testing.T) {
 	shipped, err := os.ReadFile(filepath.Join(rig.Root(t), "infra/gateways/envoy/envoy.yaml"))

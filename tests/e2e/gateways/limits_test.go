@@ -5,6 +5,7 @@ package gateways_test
 import (
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -93,6 +94,9 @@ func TestAuthenticatedUserReachesWeir(t *testing.T) {
 		s.expect("alice", s.get("/mine", "Test-User: alice"), 403)
 		s.expect("alice as another", s.get("/mine", "Test-User: alice", "X-User-Id: bob"), 403)
 		s.expect("alice as nobody", s.get("/mine", "Test-User: alice", "Connection: X-User-Id"), 403)
+		if got := s.expect("alice", s.get("/other", "Test-User: alice", "X-User-Id: bob"), 200).app.Header["X-User-Id"]; !slices.Equal(got, []string{"alice"}) {
+			t.Errorf("the app got the users %q", got)
+		}
 	})
 }
 
@@ -185,4 +189,57 @@ func TestQueuesAndFloods(t *testing.T) {
 			t.Errorf("a flood gave %v", got)
 		}
 	})
+}
+
+// spellings are the names that a CGI server may read as X-A-B.
+func spellings(a, b string) (names []string) {
+	const marks = "-_.!#$%&'*+^`|~"
+	for _, first := range marks {
+		for _, second := range marks {
+			names = append(names, fmt.Sprintf("x%c%s%c%s", first, a, second, b))
+		}
+	}
+	return names
+}
+
+func TestNoSpellingOfTheUserOrTheTicketReachesTheApp(t *testing.T) {
+	onEach(t, func(t *testing.T, g gateway) {
+		weir := startWeir(t, shopRules)
+		s := g.start(t, weir.Addr)
+		check := func() {
+			for names := range slices.Chunk(append(spellings("USER", "id"), spellings("weir", "Ticket")...), 50) {
+				for name, values := range s.expect("a request", s.get("/other", strings.Join(names, ": forged\r\n")+": forged"), 200).app.Header {
+					if lower := strings.ToLower(name); strings.HasSuffix(lower, "ticket") || strings.Contains(lower, "user") && lower != "user-agent" {
+						t.Errorf("the app got %s: %q", name, values)
+					}
+				}
+			}
+		}
+		check()
+		if weir.Kill(); g.failsOpen {
+			check()
+		}
+	})
+}
+
+func TestALimitThatNeverRenewsHasNoReset(t *testing.T) {
+	onEach(t, func(t *testing.T, g gateway) {
+		s := g.start(t, startWeir(t, `rules: [{name: trial, algorithm: fixed_window, rate: 9/lifetime}]`).Addr)
+		if h := s.expect("a request", s.get("/"), 200).header; h["X-Ratelimit-Reset"] != nil || g.name != "traefik" && h.Get("X-RateLimit-Limit") != "9" {
+			t.Errorf("allowed with %v", h)
+		}
+	})
+}
+
+// A request that just fits HAProxy's buffer has a check that does not.
+func TestHAProxyPassesNoRequestWhoseCheckIsTooLong(t *testing.T) {
+	weir := startWeir(t, `rules: [{name: all, match: {method: GET}, action: block}]`)
+	haproxy := gateways[slices.IndexFunc(gateways, func(g gateway) bool { return g.name == "haproxy" })]
+	for _, buffer := range []int{16384, 49152} {
+		s := haproxy.start(t, weir.Addr, [2]string{"tune.bufsize 49152", fmt.Sprint("tune.bufsize ", buffer)})
+		s.expect("well within the buffer", s.get("/"+strings.Repeat("x", buffer-3000)), 403)
+		for size := buffer - 3000; size < buffer; size += 16 {
+			s.turnsAway(fmt.Sprint("a path of ", size), s.get("/"+strings.Repeat("x", size)))
+		}
+	}
 }

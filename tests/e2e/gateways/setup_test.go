@@ -47,7 +47,7 @@ var gateways = []gateway{
 	{
 		name: "haproxy", args: []string{"-db", "-f", "haproxy.cfg"},
 		failsOpen: true, closedStatus: 503, toClose: [2]string{"allow unavailable }", "allow }"},
-		toIdentify: [2]string{"del-header X-User-Id", "set-header X-User-Id %[req.hdr(Test-User)]"},
+		toIdentify: [2]string{"# Set X-User-Id here", "http-request set-header X-User-Id %[req.hdr(Test-User)] #"},
 	},
 	{
 		name: "traefik", args: []string{"--configFile=traefik.yml"}, closedStatus: 500,

@@ -41,7 +41,7 @@ type front struct {
 
 // impatient makes a gateway's ordinary timeouts pass within a test.
 var impatient = map[string][][2]string{
-	"nginx":   {{"http {", "http { proxy_read_timeout 1s;"}},
+	"nginx":   {{"\nhttp {", "\nhttp { proxy_read_timeout 1s;"}},
 	"haproxy": {{"30s", "1s"}},
 }
 
@@ -130,11 +130,34 @@ var uses = []struct {
 		r := f.exchange("GET /page?q=a%2Fb HTTP/1.1\r\nHost: shop.example:8443\r\nCookie: a=b\r\n\r\n", func(*net.TCPConn) {})
 		f.same(r.body, "GET shop.example:8443/page?q=a%2Fb a=b")
 		f.same(len(r.header.Get("Set-Cookie")), 6008)
+		if f.name != "traefik" && f.name != "nothing" {
+			f.same(fmt.Sprint(r.header["X-Ratelimit-Limit"], len(r.header["X-Ratelimit-Reset"]), len(r.header["Ratelimit"])), "[1000] 1 1")
+		}
 	}},
 	{"the app's own 401", false, func(f *front) {
 		r := f.get("/private")
 		f.same(fmt.Sprint(r.status, r.body), "401Log in.\n")
 	}},
+	{"the app's own 429", false, func(f *front) {
+		r := f.get("/spent")
+		f.same(fmt.Sprint(r.status, r.header["X-Ratelimit-Remaining"], r.header["X-Ratelimit-Limit"], r.header["Ratelimit"]), "429 [0] [] []")
+	}},
+	{"the app's own 413", false, func(f *front) {
+		conn := f.open("POST /small", "Content-Length: 20")
+		fmt.Fprint(conn, strings.Repeat("x", 20))
+		response, err := http.ReadResponse(bufio.NewReader(conn), nil) //nolint:bodyclose // its connection is closed
+		rig.Must(f.t, err)
+		f.same(response.StatusCode, 413)
+		if f.name == "middleware" || f.name == "nothing" { // a gateway has its own connection to the client
+			f.same(response.Close, true)
+		}
+	}},
+	{"a long path", false, func(f *front) {
+		path := "/" + strings.Repeat("x", 9<<10)
+		f.same(f.get(path).body, path)
+	}},
+	{"a path like the check's own", false, func(f *front) { f.same(f.get("/_weir").body, "/_weir") }},
+	{"a header with underscores", false, func(f *front) { f.same(f.get("/weir", "X_User_Name: al").body, "/weiral") }},
 	{"an internal redirect", false, func(f *front) { f.same(f.get("/download").body, "the report") }},
 	{"a preflight and its request", false, func(f *front) {
 		r := f.send("OPTIONS", "/page", "", preflight...)
@@ -248,7 +271,8 @@ func TestAForgedPreflightIsNoWayPastTheLimit(t *testing.T) {
 		f.same(f.scarce("OPTIONS", "", forged[1]).status, 429)
 		for header, body := range map[string]string{
 			"Content-Length: 3": "a=b", "Transfer-Encoding: chunked": "3\r\na=b\r\n0\r\n\r\n", "Cookie: a=b": "", "Authorization: Bearer a": "",
-			"X-HTTP-Method-Override: POST": "", "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==": "",
+			"Transfer_Encoding:\r\nTransfer-Encoding: chunked": "3\r\na=b\r\n0\r\n\r\n",
+			"X-HTTP-Method-Override: POST":                     "", "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==": "",
 		} {
 			if status := f.scarce("OPTIONS", body, append(forged, header, "X-Weir-Preflight: yes")...).status; status != 429 && status != 413 {
 				t.Errorf("with %q it got %d", header, status)
@@ -261,7 +285,8 @@ func TestAForgedPreflightIsNoWayPastTheLimit(t *testing.T) {
 				served++
 			}
 		}
-		if served < 30 || served > 30+int(time.Since(start)/(10*time.Second)) {
+		// nginx may have spent one on the body that it saw only after the check.
+		if served < 29 || served > 30+int(time.Since(start)/(10*time.Second)) {
 			t.Errorf("%d of 100 were served", served)
 		}
 	})
