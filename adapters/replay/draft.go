@@ -19,12 +19,20 @@ type draft struct {
 	root, list *rules.Node
 }
 
-func newDraft(text []byte, rule *rules.Rule) (*draft, error) {
-	root, err := rulefile.Decode(text)
+func newDraft(file ruleFile, rule *rules.Rule) (*draft, error) {
+	root, err := rulefile.Decode(file.text)
 	if err != nil {
 		return nil, err
 	}
-	return &draft{rule, root, root.Fields[slices.IndexFunc(root.Fields, named("rules"))].Value}, nil
+	d := &draft{rule, root, root.Fields[slices.IndexFunc(root.Fields, named("rules"))].Value}
+	for _, i := range file.off {
+		d.setMode(i, rules.Off)
+	}
+	return d, nil
+}
+
+func (d *draft) setMode(i int, mode rules.Mode) {
+	d.list.Items[i] = with(d.list.Items[i], "mode", scalar(fmt.Sprint(mode)))
 }
 
 func (d *draft) rate(n numbers) string {
@@ -61,13 +69,13 @@ func (d *draft) yaml(n numbers) (string, error) {
 
 // enforced compiles the file with no rule left as a shadow.
 func enforced(file ruleFile) (*rules.Set, error) {
-	d, err := newDraft(file.text, nil)
+	d, err := newDraft(file, nil)
 	if err != nil {
 		return nil, err
 	}
 	for _, rule := range file.set.Rules {
 		if rule.Mode == rules.Shadow {
-			d.list.Items[rule.Index] = with(d.list.Items[rule.Index], "mode", scalar(fmt.Sprint(rules.Enforce)))
+			d.setMode(rule.Index, rules.Enforce)
 		}
 	}
 	return rules.Compile(d.root)

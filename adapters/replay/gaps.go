@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,7 +12,7 @@ import (
 
 // check compares what the rules need with what the log has. A gap that would make
 // the counts meaningless is an error; any other gets a note.
-func (in *input) check(files []ruleFile) error {
+func (in *input) check(files []ruleFile, suggest string) error {
 	for i, columns := range in.amounts {
 		switch name, lacking := strings.Join(columns, "+"), in.log.Len()-in.log.WithAmount(i); {
 		case lacking == in.log.Len():
@@ -28,12 +29,14 @@ func (in *input) check(files []ruleFile) error {
 		return fmt.Errorf("the accounts are those of %q, which no request in the log has; if one of %s holds it, give --attribute %[1]s=COLUMN",
 			in.accounts[i].Attribute, strings.Join(in.log.Columns, ", "))
 	}
-	for _, file := range files {
+	for i := range files {
+		file := &files[i]
 		hasDomain := in.noteDescriptors(file.set)
+		if err := in.leaveOut(file, suggest, absent, hasDomain); err != nil {
+			return fmt.Errorf("%s: %w", file.path, err)
+		}
 		for _, rule := range activeRules(file.set) {
-			if err := in.checkAttributes(rule, absent, hasDomain); err != nil {
-				return fmt.Errorf("%s: %w", file.path, err)
-			}
+			in.checkAttributes(rule, absent, hasDomain)
 			in.checkOutcomes(rule)
 		}
 		in.checkSharedCost(activeRules(file.set))
@@ -51,23 +54,85 @@ func (in *input) checkUnits(files []ruleFile) {
 	}
 }
 
-func (in *input) checkAttributes(rule *rules.Rule, absent map[string]bool, hasDomain bool) error {
+// leaveOut turns off the rules that cannot apply to the log. It fails if that leaves none,
+// or not the one to suggest for, or if the cause is a wrong --attribute.
+func (in *input) leaveOut(file *ruleFile, suggest string, absent map[string]bool, hasDomain bool) error {
+	var names []string
+	needing, active := map[string][]string{}, activeRules(file.set)
+	for _, rule := range active {
+		lacking := lacks(rule, absent, hasDomain)
+		for _, name := range lacking {
+			if needing[name] = append(needing[name], rule.Name); len(needing[name]) == 1 {
+				names = append(names, name)
+			}
+		}
+		if len(lacking) > 0 {
+			file.off = append(file.off, rule.Index)
+		}
+	}
+	if len(file.off) == 0 {
+		return nil
+	}
+	var reasons []string
+	for _, name := range names {
+		reasons = append(reasons, in.whyNot(needing[name], name))
+	}
+	misnamed := slices.ContainsFunc(names, func(name string) bool { return in.sources[name] != "" })
+	if misnamed || len(file.off) == len(active) || suggest != "" && slices.Contains(file.off, file.set.Rule(suggest).Index) {
+		return errors.New(strings.Join(reasons, "\n"))
+	}
+	for _, reason := range reasons {
+		in.note("Left out: %s.", reason)
+	}
+	d, err := newDraft(*file, nil)
+	if err == nil {
+		file.set, err = rules.Compile(d.root)
+	}
+	return err
+}
+
+// lacks lists what the rule cannot do without, and the log does not have.
+func lacks(rule *rules.Rule, absent map[string]bool, hasDomain bool) (names []string) {
+	read, params := rule.Attributes()
+	needed := slices.Concat(rule.Key, rule.Fair)
+	if rule.Descriptor != nil {
+		for i, key := range rule.Descriptor {
+			needed = append(needed, rules.EntryName(rule.Descriptor[:i], key))
+		}
+		if !hasDomain {
+			needed = append(needed, "domain")
+		}
+	}
+	for _, name := range read {
+		if absent[name] && !slices.Contains(params, name) && slices.ContainsFunc(needed, func(n string) bool { return strings.EqualFold(n, name) }) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (in *input) whyNot(ruleNames []string, name string) string {
+	subject := "rule " + ruleNames[0] + " is"
+	if others := len(ruleNames) - 1; others > 0 {
+		subject = fmt.Sprintf("rule %s and %s are", ruleNames[0], counted(others, "other"))
+	}
+	if in.log.NoAddress != "" && slices.Contains([]string{"client", "ip", "remote_address"}, name) {
+		return fmt.Sprintf("%s keyed on %q, and no request in the log has an address: %s", subject, name, in.log.NoAddress)
+	}
+	return fmt.Sprintf("%s keyed on %q, which no request in the log has; if one of %s holds it, give --attribute %[2]s=COLUMN", subject, name, strings.Join(in.log.Columns, ", "))
+}
+
+func (in *input) checkAttributes(rule *rules.Rule, absent map[string]bool, hasDomain bool) {
 	read, params := rule.Attributes()
 	for _, name := range read {
 		switch {
 		case !absent[name] && slices.Contains(params, name):
 			in.note("Rule %s takes %q from the log's column, not from {%[2]s} in its path. If the gateway does not send that attribute, rename the parameter.", rule.Name, name)
 		case !absent[name] || slices.Contains(params, name) || name == "domain" && hasDomain && rule.Descriptor != nil:
-		case slices.Contains(rule.Key, name) && (name == "client" || name == "ip") && in.log.NoAddress != "":
-			return fmt.Errorf("rule %s is keyed on %q, and no request in the log has an address: %s", rule.Name, name, in.log.NoAddress)
-		case slices.Contains(rule.Key, name) || slices.Contains(rule.Fair, name):
-			return fmt.Errorf("rule %s is keyed on %q, which no request in the log has; if one of %s holds it, give --attribute %[2]s=COLUMN",
-				rule.Name, name, strings.Join(in.log.Columns, ", "))
 		default:
 			in.note("Rule %s looks at %q, which no request in the log has. If a column holds it, give --attribute %[2]s=COLUMN.", rule.Name, name)
 		}
 	}
-	return nil
 }
 
 func (in *input) checkOutcomes(rule *rules.Rule) {

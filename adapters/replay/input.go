@@ -44,6 +44,10 @@ func readInput(o *Options, files []ruleFile) (*input, error) {
 	if err := in.parseCosts(o.Costs); err != nil {
 		return nil, err
 	}
+	proxies, err := rules.ParseProxies(o.TrustedProxies)
+	if err != nil {
+		return nil, fmt.Errorf("--trusted-proxies: %w", err)
+	}
 	var outcomes bool
 	for _, file := range files {
 		for _, rule := range activeRules(file.set) {
@@ -56,18 +60,18 @@ func readInput(o *Options, files []ruleFile) (*input, error) {
 	}
 	reader := trafficlog.NewReader(trafficlog.Options{
 		Time: o.Time, TimeUnit: o.TimeUnit, DateOrder: o.DateOrder, Sources: in.sources, Attributes: in.attributes, Amounts: in.amounts, Outcomes: outcomes,
+		Proxies: proxies, ChargeOptions: o.ChargeOptions,
 	})
 	for _, path := range o.Logs {
 		if err := readLog(o, reader, path); err != nil {
 			return nil, err
 		}
 	}
-	var err error
 	if in.log, err = reader.Log(); err != nil {
 		return nil, err
 	}
 	in.withStatus, in.withLatency = in.log.WithOutcome()
-	return in, in.check(files)
+	return in, in.check(files, o.Suggest)
 }
 
 func activeRules(set *rules.Set) []*rules.Rule {

@@ -28,6 +28,9 @@ type Options struct {
 	Costs     []string          // [UNIT=]COLUMN[+COLUMN]
 	Sources   map[string]string // the column for an attribute that has another name
 
+	TrustedProxies []string // addresses and CIDRs to skip, from the right, in a list of addresses
+	ChargeOptions  bool     // count OPTIONS requests
+
 	Suggest    string // the rule to find limits for
 	MaxRefused Share
 
@@ -56,6 +59,7 @@ type ruleFile struct {
 	path string
 	text []byte
 	set  *rules.Set
+	off  []int // the rules that cannot apply to the log
 }
 
 // Run reads the logs once and replays them under each rule file.
@@ -99,7 +103,7 @@ func loadRules(o *Options) ([]ruleFile, error) {
 				return nil, fmt.Errorf("%s: %w", path, err)
 			}
 		}
-		files = append(files, ruleFile{path, text, set})
+		files = append(files, ruleFile{path: path, text: text, set: set})
 	}
 	return files, nil
 }

@@ -64,7 +64,7 @@ func suggest(o *Options, in *input, file ruleFile, rule *rules.Rule, matched int
 		return nil, fmt.Errorf("the log is too short to suggest a limit like %s: it covers %v, and a limit that fits so little of the period would refuse the rest. "+
 			"Give logs of a whole period, or write the rule with a shorter one", rule.Base.Rate, covered)
 	}
-	d, err := newDraft(file.text, rule)
+	d, err := newDraft(file, rule)
 	if err != nil {
 		return nil, err
 	}

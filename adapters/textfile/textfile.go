@@ -20,14 +20,19 @@ const MaxLine = 1 << 20
 // JSONDocumentStart matches the first line of a JSON array, or of an object that spans lines.
 var JSONDocumentStart = regexp.MustCompile(`^(\[\s*(\{|\]|$)|\{$)`)
 
+// Gunzip undoes gzip, if there is any.
+func Gunzip(raw io.Reader) (io.Reader, error) {
+	packed := bufio.NewReaderSize(raw, 1<<16)
+	if magic, _ := packed.Peek(2); string(magic) == "\x1f\x8b" {
+		return gzip.NewReader(packed)
+	}
+	return packed, nil
+}
+
 // Open undoes gzip, UTF-16 and bare CR line ends, and also returns how the text starts.
 func Open(raw io.Reader) (in *bufio.Reader, head string, err error) {
-	packed := bufio.NewReaderSize(raw, 1<<16)
-	raw = packed
-	if magic, _ := packed.Peek(2); string(magic) == "\x1f\x8b" {
-		if raw, err = gzip.NewReader(packed); err != nil {
-			return nil, "", err
-		}
+	if raw, err = Gunzip(raw); err != nil {
+		return nil, "", err
 	}
 	in = bufio.NewReaderSize(transform.NewReader(raw, unicode.BOMOverride(transform.Nop)), MaxLine)
 	start, err := in.Peek(MaxLine)

@@ -1,9 +1,12 @@
 package trafficlog
 
 import (
+	"cmp"
 	"net/netip"
 	"net/url"
 	"strings"
+
+	"github.com/weir-limiter/weir/core/rules"
 )
 
 // attribute is one of Options.Attributes.
@@ -21,7 +24,7 @@ type expectation struct {
 
 var (
 	extractors = map[string]func(string) string{
-		"client": address, "ip": address, "forwarded_for": address, "method": methodOf, "host": hostOf, "path": pathOf,
+		"method": methodOf, "host": hostOf, "path": pathOf,
 	}
 	expectations = map[string]expectation{
 		"path":   {"a path that starts with /", func(v string) bool { return v[0] == '/' }},
@@ -30,13 +33,22 @@ var (
 	}
 )
 
-func newAttribute(name, column string) attribute {
-	a := attribute{name: name, column: column, extract: extractors[name], expected: expectations[name]}
-	if a.extract == nil && column == "forwarded_for" {
-		a.extract = address
+func (r *Reader) newAttribute(name string) attribute {
+	column := r.sources[name]
+	if name == "remote_address" { // Envoy's name for it
+		column = cmp.Or(column, r.sources["ip"])
+	}
+	if column == "" && isIP(name) && r.sources["client"] == "forwarded_for" { // a gateway gives them one value
+		column = "forwarded_for"
+	}
+	a := attribute{name: name, column: cmp.Or(column, name), extract: extractors[name], expected: expectations[name]}
+	if isIP(name) || name == "client" || a.extract == nil && a.column == "forwarded_for" {
+		a.extract = r.addresses.client
 	}
 	return a
 }
+
+func isIP(name string) bool { return name == "ip" || name == "remote_address" }
 
 func (a *attribute) value(f *format, cells []*cell) (text string) {
 	for _, cell := range cells {
@@ -56,18 +68,33 @@ func (a *attribute) value(f *format, cells []*cell) (text string) {
 	return text
 }
 
-// address drops a port, and all but the last of a list, since only that one was written by a proxy.
+// addresses finds clients in lists such as X-Forwarded-For.
+type addresses struct {
+	proxies     rules.Proxies
+	asked       bool   // the options name forwarded_for, so some proxy is in front
+	listed      bool   // a list has been read
+	likelyProxy string // the end of a list, if no proxy was named
+}
+
+// client drops a port, and of a list all but the entry that the service would take.
 // Text that holds no address, such as a client's name, stays whole.
-func address(text string) string {
+func (a *addresses) client(text string) string {
 	if strings.IndexByte(text, ',') < 0 && strings.IndexByte(text, ':') < 0 && !strings.HasPrefix(text, "[") {
 		return text
 	}
-	last := strings.TrimSpace(text[strings.LastIndexByte(text, ',')+1:])
+	last, _ := a.proxies.Client(text)
 	if strings.HasPrefix(last, "[") || strings.Count(last, ":") == 1 {
 		last = strings.Trim(withoutPort(last), "[]")
 	}
-	if _, err := netip.ParseAddr(last); err != nil {
+	address, err := netip.ParseAddr(last)
+	if err != nil {
 		return text
+	}
+	if strings.Contains(text, ",") {
+		a.listed = true
+		if a.likelyProxy == "" && len(a.proxies) == 0 && (a.asked || address.IsPrivate() || address.IsLoopback()) {
+			a.likelyProxy = strings.Clone(last)
+		}
 	}
 	return last
 }

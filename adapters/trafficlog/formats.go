@@ -27,6 +27,8 @@ type format struct {
 	attributes   map[string]string
 	escaped      bool // its values are percent-encoded once more than they were sent
 	onlyRequests bool // the program writes nothing but requests to it
+
+	chargesPreflights bool // as Weir does behind this proxy
 }
 
 func (f *format) fromAzure() bool { return f.time == azureTime || f.name == apimLog }
@@ -61,12 +63,12 @@ var (
 // Unless a format says otherwise, its "client" is also the "ip".
 var formats = []*format{
 	{
-		name: "Envoy log", layout: envoyStart + envoyEnd, unless: "request=-", attributes: envoyAttributes,
+		name: "Envoy log", layout: envoyStart + envoyEnd, unless: "request=-", attributes: envoyAttributes, chargesPreflights: true,
 		noAddress: "Envoy logs one only with use_remote_address: true, or behind a proxy that sends X-Forwarded-For",
 	},
 	{
 		name: "Istio log", layout: envoyStart + `... "*"` + envoyEnd + ` {upstream_cluster} * * {downstream_remote_address}`,
-		unless: "request=-", attributes: envoyAttributes,
+		unless: "request=-", attributes: envoyAttributes, chargesPreflights: true,
 	},
 	// Apache logs a request's start, but only nginx adds a latency to this layout.
 	{name: accessLog, layout: `{vhost} {client} - ` + commonLayout, timedAtEnd: true, attributes: map[string]string{"host": "vhost"}},
@@ -107,7 +109,7 @@ var formats = []*format{
 		},
 	},
 	{is: "response_flags? method? !method", advice: "Envoy logged TCP connections there"},
-	{name: "Envoy log", is: "response_flags? response_code", latency: "duration", unit: time.Millisecond, attributes: envoyAttributes},
+	{name: "Envoy log", is: "response_flags? response_code", latency: "duration", unit: time.Millisecond, attributes: envoyAttributes, chargesPreflights: true},
 	{
 		name: "CloudFront log", is: "x-edge-location|x-edge-request-id|x-edge-result-type", timedAtEnd: true,
 		status: "sc-status", latency: "time-taken", unit: time.Second, attributes: w3cAttributes, escaped: true, onlyRequests: true,

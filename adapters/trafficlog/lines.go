@@ -32,7 +32,8 @@ var (
 type lineFiller struct {
 	reader  *Reader
 	json    *jsonFiller
-	docker  fastjson.Parser
+	wrapper fastjson.Parser
+	wrapped bool // some line was
 	layouts []*textFiller
 	last    *textFiller // nil for JSON
 	prefix  int         // the words in front of the last request
@@ -117,11 +118,19 @@ func (l *lineFiller) take(number int, line string) error {
 	return nil
 }
 
-// unwrap takes a container's line out of the object in which Docker stores it.
+// wrappers are the objects in which Docker and journald store a line: its field, and another that tells whose they are.
+var wrappers = [][2]string{{"log", "stream"}, {"MESSAGE", "__REALTIME_TIMESTAMP"}}
+
+// unwrap takes a line out of its wrapper. It spares a log that has shown to have none a second parse.
 func (l *lineFiller) unwrap(line string) string {
-	if strings.HasPrefix(line, `{"log":"`) {
-		if stored, err := l.docker.Parse(line); err == nil && stored.Exists("stream") {
-			return view(stored.GetStringBytes("log"))
+	if !strings.HasPrefix(line, "{") || !l.wrapped && l.reader.file.Requests > 0 && !strings.HasPrefix(line, `{"log":`) {
+		return line
+	}
+	stored, _ := l.wrapper.Parse(line) // a fault leaves no fields
+	for _, w := range wrappers {
+		if text := stored.GetStringBytes(w[0]); text != nil && (stored.Exists(w[1]) || stored.GetObject().Len() == 1) {
+			l.wrapped = true
+			return view(text)
 		}
 	}
 	return line

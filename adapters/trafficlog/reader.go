@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/weir-limiter/weir/core/rules"
 )
 
 const maxProblems = 5
@@ -21,6 +23,9 @@ type Options struct {
 	Amounts    [][]string        // the sums of columns to keep as numbers
 	Outcomes   bool              // keep the status and the latency
 	Sources    map[string]string // the column for an attribute, "status" or "latency_" and one of Units, that has another name
+
+	Proxies       rules.Proxies // to skip, from the right, in a list of addresses
+	ChargeOptions bool          // keep OPTIONS requests, which are otherwise taken for free preflights
 }
 
 // Reader gathers one or more files into a Log.
@@ -36,6 +41,9 @@ type Reader struct {
 	times, levels []*cell
 	date          *cell
 	attributes    []attribute
+	method        attribute
+	addresses     addresses
+	preflights    int
 	amounts       [][]*cell
 
 	layouts, named []*reading // the formats of plain text, and those that name their columns
@@ -92,8 +100,10 @@ func NewReader(o Options) *Reader {
 	for name, column := range o.Sources {
 		r.sources[exact(name)] = exact(column)
 	}
+	r.addresses = addresses{proxies: o.Proxies, asked: r.sources["client"] == "forwarded_for"}
+	r.method = r.newAttribute("method")
 	for _, name := range o.Attributes {
-		r.attributes = append(r.attributes, newAttribute(exact(name), cmp.Or(r.sources[exact(name)], exact(name))))
+		r.attributes = append(r.attributes, r.newAttribute(exact(name)))
 	}
 	for _, columns := range o.Amounts {
 		var sum []*cell
@@ -117,19 +127,17 @@ func (r *Reader) newTimeParser() timeParser {
 	return timeParser{dates: &r.dates, given: r.options.TimeUnit}
 }
 
-// Read adds a file, whose format is told from its content. An empty one adds
-// nothing, as a log that was just rotated is.
-func (r *Reader) Read(name string, in io.Reader) error {
+func (r *Reader) readFile(name string, in *wholeLines) error {
 	r.file = file{File: File{Name: name}, times: r.newTimeParser(), looks: make([]look, len(r.attributes))}
 	r.cells.forget()
 	err := r.scan(in)
-	if err == nil {
-		err = r.closeFile()
+	if err != nil && (!in.cut || !errors.Is(err, io.ErrUnexpectedEOF)) {
+		return err
 	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+	if in.cut && r.file.Requests == 0 {
+		return nil
 	}
-	return nil
+	return r.closeFile()
 }
 
 func (r *Reader) closeFile() error {
@@ -193,6 +201,14 @@ func (r *Reader) checkTimeUnit() error {
 
 // Log ends the reading and puts the requests in order.
 func (r *Reader) Log() (*Log, error) {
+	if r.preflights > 0 {
+		r.note("Left out %s, since a gateway lets a browser's preflights pass free. To count them, give --charge-options.", linesThatAre(r.preflights, "an OPTIONS request"))
+	}
+	if a := &r.addresses; len(a.proxies) > 0 && !a.listed {
+		r.note("--trusted-proxies has no effect: no address was read from a list. If the log has X-Forwarded-For, give --attribute client=forwarded_for.")
+	} else if a.likelyProxy != "" {
+		r.note("Of a list of addresses, the last was taken for the client's, such as %s. If that is a proxy's, name it in --trusted-proxies.", a.likelyProxy)
+	}
 	if r.log.Len() == 0 {
 		return nil, errors.New("nothing to replay: " + strings.TrimSuffix(strings.Join(r.log.Notes, " "), "."))
 	}

@@ -128,7 +128,8 @@ func TestWhatCannotBeReadIsAnErrorThatNamesTheCause(t *testing.T) {
 		"PK\x03\x04\x00\x00":                    "not text",
 		`[{"time":1,"tokens":1}`:                "JSON",
 		`[{"time":1,"tokens":1}] [{"time":2}]`:  "more follows",
-		whole[:len(whole)-20]:                   "unexpected EOF",
+		whole[:5]:                               "log1 is cut short",
+		whole[:len(whole)-8] + "01234567":       "invalid checksum",
 	} {
 		_, err := read(clientAndTokens, text)
 		wantError(t, err, want)

@@ -16,6 +16,7 @@ type reading struct {
 	statuses   []*cell
 	latencies  []latencySource
 	values     [][]*cell // for each attribute
+	methods    []*cell   // nil if OPTIONS is a request like any other
 	atEnd      bool
 }
 
@@ -79,6 +80,9 @@ func (r *Reader) newReading(f *format) *reading {
 	for _, a := range r.attributes {
 		g.values = append(g.values, r.attributeCells(f, a))
 	}
+	if !r.options.ChargeOptions && !f.chargesPreflights {
+		g.methods = r.attributeCells(f, r.method)
+	}
 	if column := r.sources["status"]; column != "" {
 		g.statuses = []*cell{r.cells.want(column)}
 	} else if r.options.Outcomes {
@@ -93,8 +97,11 @@ func (r *Reader) newReading(f *format) *reading {
 // attributeCells puts a column of the attribute's own name first, unless the format gives it another place.
 func (r *Reader) attributeCells(f *format, a attribute) []*cell {
 	columns := f.attributes[a.column]
-	if columns == "" && a.column == "ip" && f.name != "" {
-		columns = cmp.Or(f.attributes["client"], "client")
+	switch {
+	case isIP(a.column) && f.name != "":
+		columns = cmp.Or(f.attributes["ip"], f.attributes["client"], "client")
+	case a.column == "remote_address":
+		columns = "ip client remote_addr"
 	}
 	if a.column == a.name && slices.Contains(strings.Fields(columns), a.column) {
 		return r.cells.wantListed(columns)
@@ -138,8 +145,17 @@ func (r *Reader) takeAs(g *reading, line int) error {
 		r.leaveOut(line, g.advice)
 		return nil
 	}
+	if r.isOptions(g) {
+		r.preflights++
+		return nil
+	}
 	f.reading = g
 	return r.takeRow(line)
+}
+
+func (r *Reader) isOptions(g *reading) bool {
+	method, _, _ := strings.Cut(firstText(g.methods), " ")
+	return strings.EqualFold(method, "OPTIONS")
 }
 
 func (r *Reader) leaveOut(line int, advice string) {
@@ -191,5 +207,5 @@ func linesThatAre(count int, what string) string {
 	if count == 1 {
 		return "1 line that is " + what
 	}
-	return fmt.Sprintf("%d lines that are %ss", count, strings.Replace(what, " a ", " ", 1))
+	return fmt.Sprintf("%d lines that are %ss", count, strings.TrimPrefix(strings.Replace(what, " a ", " ", 1), "an "))
 }

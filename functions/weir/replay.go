@@ -21,13 +21,16 @@ import (
 type replayCommand struct {
 	Rules    []string `required:"" sep:"none" placeholder:"FILE" help:"A rule file. Repeat the flag to compare several."`
 	Accounts []string `sep:"none" placeholder:"[ATTRIBUTE=]FILE" help:"Accounts, as weir accounts export writes them. Name the attribute if the rules list several."`
-	Logs     []string `arg:"" optional:"" name:"log" help:"Access logs, CSV or JSON, plain or gzipped, or folders of them. None, or -, is standard input."`
+	Logs     []string `arg:"" optional:"" name:"log" help:"Access logs, CSV or JSON, plain or gzipped, or folders or tar archives of them. None, or -, is standard input."`
 
 	Time      string            `group:"Reading the log" placeholder:"COLUMN" help:"The time column, if it has no usual name."`
 	TimeUnit  *string           `group:"Reading the log" placeholder:"s|ms|us|ns" enum:"s,ms,us,ns" help:"The unit of times that are plain numbers, if the log does not show it."`
 	DateOrder *string           `group:"Reading the log" placeholder:"dmy|mdy" enum:"dmy,mdy" help:"How to read a date such as 03/05/2026, if the log does not show it."`
 	Cost      []string          `group:"Reading the log" sep:"none" placeholder:"[UNIT=]COLUMN[+COLUMN]" help:"What a request costs, rounded up. With UNIT=, only rules of that unit are charged it; repeat the flag for other units."`
 	Attribute map[string]string `group:"Reading the log" mapsep:"none" placeholder:"NAME=COLUMN" help:"Take an attribute or the status from a column of another name. For the latency, NAME is latency_s, latency_ms, latency_us or latency_ns."`
+
+	TrustedProxies []string `group:"Reading the log" placeholder:"CIDR" help:"Proxies to skip, from the right, in a list of addresses such as forwarded_for."`
+	ChargeOptions  bool     `group:"Reading the log" help:"Count OPTIONS requests. Otherwise they are taken for a browser's free preflights, except in Envoy's logs."`
 
 	Suggest    string       `group:"Output" xor:"suggest" placeholder:"RULE" help:"Find the smallest limits for this rule that refuse at most --max-refused, by replaying the whole file some tens of times. The rate keeps the rule's period, and a token bucket gets up to three choices."`
 	MaxRefused replay.Share `group:"Output" default:"0.1%" help:"The share of its requests that a suggested limit may refuse."`
@@ -70,6 +73,7 @@ func (c *replayCommand) options(out *bufio.Writer) *replay.Options {
 	o := &replay.Options{
 		RuleFiles: c.Rules, Logs: c.Logs, Accounts: c.Accounts, Stdin: os.Stdin,
 		Time: c.Time, Costs: c.Cost, Sources: c.Attribute, Suggest: c.Suggest, MaxRefused: c.MaxRefused,
+		TrustedProxies: c.TrustedProxies, ChargeOptions: c.ChargeOptions,
 	}
 	if len(o.Logs) == 0 {
 		o.Logs = []string{"-"}

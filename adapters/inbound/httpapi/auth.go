@@ -1,11 +1,10 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
-	"net/netip"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/valyala/fasthttp"
 
@@ -90,30 +89,16 @@ func (a *API) readForwarded(ctx *fasthttp.RequestCtx, address string) *exchange 
 	return x
 }
 
-// clientAddress is the rightmost entry of X-Forwarded-For that is not a trusted
-// proxy: all to its left is the client's own word.
+// clientAddress reads X-Forwarded-For, which may have several lines.
 func (a *API) clientAddress(ctx *fasthttp.RequestCtx) (entry string) {
 	for _, line := range slices.Backward(ctx.Request.Header.PeekAll("X-Forwarded-For")) {
-		for rest := view(line); rest != ""; {
-			comma := strings.LastIndexByte(rest, ',')
-			if next := strings.TrimSpace(rest[comma+1:]); next != "" {
-				if entry = next; !a.trusts(entry) {
-					return entry
-				}
-			}
-			rest = rest[:max(comma, 0)]
+		next, found := rules.Proxies(a.options.TrustedProxies).Client(view(line))
+		if entry = cmp.Or(next, entry); found {
+			break
 		}
 	}
 	if entry == "" {
 		return ctx.RemoteIP().String()
 	}
 	return entry
-}
-
-func (a *API) trusts(entry string) bool {
-	if len(a.options.TrustedProxies) == 0 {
-		return false
-	}
-	address, ok := rules.ParseAddress(entry)
-	return ok && slices.ContainsFunc(a.options.TrustedProxies, func(p netip.Prefix) bool { return p.Contains(address) })
 }

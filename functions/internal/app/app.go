@@ -77,7 +77,7 @@ func Start(settings Settings, host Host) (*App, error) {
 	}
 	a.startGuard(callers)
 	a.addAdminRoutes()
-	proxies, _ := s.trustedProxies() // checked above
+	proxies, _ := rules.ParseProxies(s.TrustedProxies) // checked above
 	a.API = httpapi.New(httpapi.Options{
 		Engine: a.Engine, Guard: a.Guard, TrustedProxies: proxies, Health: a.health,
 		Routes: a.routes, OpenAPI: a.openAPI, Log: a.log,

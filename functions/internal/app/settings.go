@@ -3,10 +3,11 @@ package app
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/weir-limiter/weir/core/rules"
 )
 
 // Settings are what all three programs are told: by flags or WEIR_ variables in
@@ -56,21 +57,10 @@ func (s *Settings) check() error {
 	require(s.Rules == "" || s.InitialRules == "", "initial-rules", "has no use beside --rules, which owns the rules; give one of them")
 	require(s.ExpectedInstances >= 0, "expected-instances", "must be 1 or more")
 	require(s.MaxKeys > 0, "max-keys", "must be 1 or more")
-	_, err := s.trustedProxies()
-	return errors.Join(append(faults, err)...)
-}
-
-func (s *Settings) trustedProxies() (networks []netip.Prefix, err error) {
-	for _, text := range s.TrustedProxies {
-		network, err := netip.ParsePrefix(text)
-		if address, notOne := netip.ParseAddr(text); notOne == nil {
-			network = netip.PrefixFrom(address, address.BitLen())
-		} else if err != nil {
-			return nil, settingError("trusted-proxies", "%q is not an address or a CIDR such as 10.0.0.0/8", text)
-		}
-		networks = append(networks, network)
+	if _, err := rules.ParseProxies(s.TrustedProxies); err != nil {
+		require(false, "trusted-proxies", err.Error())
 	}
-	return networks, nil
+	return errors.Join(faults...)
 }
 
 // What people put between the items of a list, apart from commas.
