@@ -33,5 +33,5 @@ export function regionsCard(names, choose) {
 function distanceText({ state, own, round_trip_ms, lag_ms }) {
   if (own) return "This instance's own";
   if (state === "retired" || state === "unlisted") return state === "retired" ? "No longer in use" : "This instance has no address for it";
-  return [state !== "down" && `${span(round_trip_ms)} away`, `its edits lag by ${span(lag_ms)}`].filter(Boolean).join(" · ");
+  return [state !== "down" && `${span(round_trip_ms)} away`, lag_ms ? `its edits lag by ${span(lag_ms)}` : "no lag"].filter(Boolean).join(" · ");
 }
