@@ -3,6 +3,7 @@
 package dashboard_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/weir-limiter/weir/tests/rig"
@@ -29,7 +30,16 @@ func TestEachRegionsHealthAndTrafficAreShown(t *testing.T) {
 	b.sees("all rules in us")
 	b.seesIn(`[data-id="Allowed"]`, "\n4 in 24 hours")
 
+	b.click("Rules")
+	b.click("Edit api")
+	b.click("More options")
+	b.choose("The limit is", "for each region")
+	b.click("Save rule")
+	b.seesIn("tr", "in each region")
+	expectRule(t, eu, "api", `{"name": "api", "key": ["client"], "rate": "1000/s", "scope": "region"}`)
+
 	b.onPhone()
+	b.click("Overview")
 	b.click("All")
 	world.CutOff("ap")
 	b.seesIn(`[data-id="ap"]`, "down")
@@ -39,4 +49,25 @@ func TestEachRegionsHealthAndTrafficAreShown(t *testing.T) {
 	b.fits("phone-regions")
 	world.Heal()
 	b.seesIn(".status", "Healthy")
+}
+
+func TestOneRegionIsNotMentionedAndTheFormKeepsAScope(t *testing.T) {
+	t.Parallel()
+	s := weir(t)
+	ask(t, s, "PUT", "rules", "rules: [{name: plain, rate: 1/s}, {name: edge, rate: 1/s, scope: region}]")
+	b := signedIn(t, s)
+	mentions := func() bool {
+		return strings.Contains(strings.ToLower(evaluate[string](b, `(document.querySelector("dialog") ?? document.body).innerText`)), "region")
+	}
+	expect(t, "the overview mentions regions", mentions(), false)
+	b.click("Rules")
+	b.click("Edit plain")
+	b.click("More options")
+	expect(t, "the form mentions regions", mentions(), false)
+	b.click("Cancel")
+	b.click("Edit edge")
+	b.fill("Rate", "2/s")
+	b.click("Save rule")
+	b.sees("Version 2 is in force")
+	expectRule(t, s, "edge", `{"name": "edge", "rate": "2/s", "scope": "region"}`)
 }
