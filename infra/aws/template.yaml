@@ -5,9 +5,20 @@ Description: Weir on Lambda, with a function URL and a sample REST API that it l
 Parameters:
   Store:
     Type: String
+    Default: ""
     Description: The store's URL, without its password, such as rediss://HOST:6379.
-    AllowedPattern: "(rediss?|cosmos)://([^:@/]+@)?[^@]+"
+    AllowedPattern: "((rediss?|cosmos)://([^:@/]+@)?[^@]+)?"
     ConstraintDescription: must be a redis://, rediss:// or cosmos:// URL with no password in it (use StoreKeySecret)
+  Regions:
+    Type: String
+    Default: ""
+    Description: In place of Store, every region's store, such as eu=rediss://HOST:6379,us=rediss://HOST:6379. Deploy a stack in each.
+    AllowedPattern: "([^@]*://[^:@/]+@)*[^@]*"
+    ConstraintDescription: must have no password in it (use StoreKeySecret)
+  Region:
+    Type: String
+    Default: ""
+    Description: Which of Regions this stack is.
   StoreKeySecret:
     Type: String
     Default: ""
@@ -32,6 +43,14 @@ Parameters:
     Type: String
     Default: ""
     Description: The public client that the dashboard signs in as.
+
+Rules:
+  OneStoreOrRegions:
+    Assertions:
+      - AssertDescription: Give either Store, or Regions and Region.
+        Assert: !Or
+          - !And [!Not [!Equals [!Ref Store, ""]], !Equals [!Ref Regions, ""], !Equals [!Ref Region, ""]]
+          - !And [!Equals [!Ref Store, ""], !Not [!Equals [!Ref Regions, ""]], !Not [!Equals [!Ref Region, ""]]]
 
 Conditions:
   HasStoreKey: !Not [!Equals [!Ref StoreKeySecret, ""]]
@@ -69,6 +88,8 @@ Resources:
       Environment:
         Variables:
           WEIR_STORE: !Ref Store
+          WEIR_REGIONS: !Ref Regions
+          WEIR_REGION: !Ref Region
           WEIR_STORE_KEY: !If [HasStoreKey, !Sub "{{resolve:secretsmanager:${StoreKeySecret}}}", !Ref AWS::NoValue]
           WEIR_API_KEY: !Sub "{{resolve:secretsmanager:${ApiKey}}}"
           WEIR_ADMIN_KEY: !Sub "{{resolve:secretsmanager:${AdminKey}}}"
