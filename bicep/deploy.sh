@@ -4,7 +4,7 @@
 set -euo pipefail
 
 here=$(dirname "$0")
-for step in common leftovers resources entra app; do . "$here/steps/$step.sh"; done
+for step in common leftovers resources regions entra app; do . "$here/steps/$step.sh"; done
 
 [ $# -ge 1 ] || fail "usage: RESOURCE_GROUP=NAME [LOCATION=REGION] $0 ZIP [PARAMETER=VALUE | @FILE.json]..."
 [ -f "$1" ] || fail "$1 does not exist: run make package"
@@ -15,7 +15,7 @@ shift
 
 finish() {
   stop_upload || true
-  close_app || say "The app may still be open to this machine's address. Deploy again to close it."
+  close_apps || say "An app may still be open to this machine's address. Deploy again to close it."
   rm -rf "$scratch"
 }
 trap finish EXIT
@@ -27,6 +27,7 @@ operator=${OPERATOR_ID:-$(operator_id)}
 patiently "the last deployment to end" no_deployment_runs
 recover_deleted
 gather_parameters "$@"
+check_regions
 check_existing_redis
 check_private_app
 choose_gateway_log
@@ -37,26 +38,24 @@ say "Deploying the resources to $RESOURCE_GROUP"
 deploy_resources
 grant_roles
 
-say "Deploying the code to $(output functionApp)"
-patiently "the function app to take its code" upload
-patiently "Weir to answer from its store" weir_is_ready
+each_app deploy_code
+each_app await_weir
 
-# The old way in is given up only now that the new one is there.
-if [[ $(chosen network) == private && $closed == false || -n $granted && $granted != "$(previous grantedGateway)" ]]; then
-  say "Deploying the resources again, to switch over to the private network or the managed identity"
+# The old way is given up only now that the new one is there.
+if [[ $(chosen network) == private && $closed == false || -n $granted && $granted != "$(previous grantedGateway)" || $serving != "$served" ]]; then
+  say "Deploying the resources again, to switch over to the private network, the managed identity or the new regions"
   [ "$(chosen network)" != private ] || parameters+=(closeNetwork=true)
-  parameters+=("grantedGateway=$granted")
+  parameters+=("grantedGateway=$granted" "servingRegions=$serving")
   deploy_resources
-  patiently "Weir to answer from its store" weir_is_ready
+  each_app await_weir
 fi
-patiently "the app to be private again" close_app
+patiently "the app to be private again" close_apps
 [ -z "$(output sampleUrl)" ] || patiently "the gateway to get a decision from Weir" gateway_gets_a_decision
 require_closed_redis
 
 inside=''
 [ "$(chosen network)" != private ] || inside=', from inside the network'
-echo "Weir answers at $(output url)"
-echo "Dashboard: $(output url)/ui/"
+each_app show_app
 echo "Admin key$inside: az keyvault secret show --vault-name $(output vault) --name admin-keys --query value --output tsv"
 if [ -n "$(output sampleUrl)" ]; then
   echo "Sample API: curl -i $(output sampleUrl) -H \"Ocp-Apim-Subscription-Key: \$(az $sample_key '$(output sampleSubscriptionId)/listSecrets?api-version=2024-05-01' --output tsv)\""

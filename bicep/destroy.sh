@@ -1,15 +1,16 @@
 #!/usr/bin/env bash
 # Deletes for good what deploy.sh made: the resources with their data, and the names that Azure would keep. Safe to run again.
-# Whatever else is in the group stays. See docs/guides/azure.md.
+# Whatever else is in the group stays. With ONLY_REGION, only that region's part goes. See docs/guides/azure.md.
 set -euo pipefail
 
 . "$(dirname "$0")/steps/common.sh"
 
 list() { text resource list --resource-group "$RESOURCE_GROUP" --query "$1"; }
 
+# confirm WHAT
 confirm() {
   local answer=${CONFIRM:-}
-  say "This deletes the deployment $name in $RESOURCE_GROUP for good: its store with the rules and counters, its keys, its logs, and a gateway that it made with every API in it."
+  say "This deletes $1."
   [ -n "$answer" ] || [ ! -t 0 ] || read -r -p "Type the name of the group to go on: " answer
   [ "$answer" = "$RESOURCE_GROUP" ] || fail "nothing was deleted. To go on, set CONFIRM=$RESOURCE_GROUP"
 }
@@ -24,7 +25,7 @@ require_tags() {
 # A resource cannot go while another uses it, so each pass deletes what it can.
 delete_resources() {
   local ids id status=0
-  ids=$(list "[?tags.weirDeployment=='$name'].id") || return
+  ids=$(list "[?$doomed].id") || return
   for id in $ids; do
     # An app that is deleted while in a subnet can leave a hold on it.
     [[ $id != */Microsoft.Web/sites/* ]] || quietly rest --method delete --url "$id/networkConfig/virtualNetwork?api-version=2023-12-01" || true
@@ -78,7 +79,21 @@ retire_registration() {
   fi
 }
 
-confirm
+doomed="tags.weirDeployment=='$name'"
+if [ -n "${ONLY_REGION+given}" ]; then
+  [[ $ONLY_REGION =~ ^[a-z][a-z0-9-]*$ ]] || fail "ONLY_REGION must be one name from regions, such as eastus. To delete every region, leave it unset"
+  doomed="$doomed && tags.weirRegion=='$ONLY_REGION'"
+  found=$(list "[?$doomed].id")
+  [ -n "$found" ] || fail "the deployment $name has nothing of a region $ONLY_REGION"
+  found=$(list "[?tags.weirDeployment=='$name' && type=='Microsoft.Web/sites' && tags.weirRegion!='$ONLY_REGION'].id")
+  [ -n "$found" ] || fail "$ONLY_REGION is the last region. To delete the whole deployment, leave ONLY_REGION unset"
+  confirm "the app and the store of the region $ONLY_REGION for good, with its part of every count and credit. The other regions stay"
+  patiently "the resources to be deleted" delete_resources
+  echo "The region $ONLY_REGION is gone. Its host names are free for anyone to take, so do not wait: unless that is done, run \`weir regions retire $ONLY_REGION\`, and deploy without it, with RETIRED=$ONLY_REGION."
+  exit
+fi
+
+confirm "the deployment $name in $RESOURCE_GROUP for good: every region's store with the rules and counters, its keys, its logs, and a gateway that it made with every API in it"
 if group_exists; then
   require_tags
   patiently "the resources to be deleted" delete_resources

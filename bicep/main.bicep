@@ -1,11 +1,15 @@
-// Weir on Azure: a Flex Consumption function app, its store, its keys, API Management and alerts. See docs/guides/azure.md.
+// Weir on Azure: a Flex Consumption function app and a store in each region, with keys, API Management and alerts. See docs/guides/azure.md.
 
 @description('Starts the name of every resource. Lower-case letters and digits, beginning with a letter.')
 @minLength(2)
 @maxLength(10)
 param name string = 'weir'
 
+@description('The first region. It also holds what the regions share: the vault, the identity and a new gateway.')
 param location string = resourceGroup().location
+
+@description('Up to 5 regions, comma-separated, such as westeurope,eastus. One that was retired comes back as eastus-2. Empty is location alone.')
+param regions string = ''
 
 @allowed(['managed-redis', 'existing-redis', 'cosmos'])
 param store string = 'managed-redis'
@@ -13,7 +17,7 @@ param store string = 'managed-redis'
 @description('The size of a new Azure Managed Redis.')
 param redisSku string = 'Balanced_B0'
 
-@description('For existing-redis: the resource id of an Azure Cache for Redis with Entra authentication on.')
+@description('For existing-redis: the resource id of an Azure Cache for Redis with Entra authentication on. Further regions get a new Managed Redis.')
 param existingRedisId string = ''
 
 @description('The resource id of an API Management service with a system-assigned identity. Empty creates one, with a sample API.')
@@ -32,6 +36,9 @@ param network string = 'public'
 
 @description('The addresses of that network: a /24 or more.')
 param addressPrefix string = '10.83.0.0/24'
+
+@description('The addresses from which each further region takes a /24 for its network.')
+param regionsAddressPrefix string = '10.84.0.0/19'
 
 @description('Whether the function app is private too. With auto, it is if a new gateway can join the network.')
 @allowed(['auto', 'private', 'public'])
@@ -59,19 +66,19 @@ param operatorId string = ''
 @minValue(0)
 param alwaysReady int = 2
 
-@description('Replaces instances a few at a time, and not all at once.')
+@description('Replaces instances a few at a time, and not all at once. Microsoft listed this as a preview in October 2025.')
 param rollingUpdates bool = true
 
 @minValue(1)
 @maxValue(1000)
 param maxInstances int = 40
 
-@description('Checks that one instance takes at once, queued ones included, before another is started.')
+@description('Checks that one instance takes at once, before another is started. Queued ones count, so keep the max_size of a queue well under concurrency times alwaysReady.')
 @minValue(1)
 @maxValue(1000)
 param concurrency int = 100
 
-@description('More app settings, such as WEIR_NAMESPACE.')
+@description('More app settings, such as WEIR_NAMESPACE. Give all or none: the vault keeps a copy for the next deployment.')
 @secure()
 #disable-next-line secure-parameter-default
 param settings object = json(empty(savedSettings) ? '{}' : savedSettings)
@@ -103,6 +110,12 @@ param savedSettings string = ''
 @description('False leaves public access on while a running Weir moves into the network.')
 param closeNetwork bool = true
 
+@description('Every region that was ever listed, in order, so that each keeps its addresses when another goes.')
+param knownRegions string = regions
+
+@description('The regions whose apps have their code. Until a new one is among them, they and the gateway are not told of it. Empty is one store.')
+param servingRegions string = contains(regions, ',') ? regions : ''
+
 param entraClientId string = existingEntraClientId
 
 @description('CLIENT_ID/PRINCIPAL_ID, once the gateway has the role check. Until then it sends a key: a token without the role would be cached for a day.')
@@ -115,13 +128,46 @@ param addGatewayDiagnostic bool = false
 param gatewayInsightsId string = ''
 
 var uniqueName = '${name}-${uniqueString(resourceGroup().id, name)}'
-var storageName = 'weir${uniqueString(uniqueName)}'
 
-// destroy.sh deletes what has this tag.
+// destroy.sh deletes what has this tag, or one region's part by the tag weirRegion.
 var tags = { weirDeployment: name }
 
-// A scope is worked out even for a module that is not deployed, so both ids always have all their parts.
-var redisId = split(empty(existingRedisId) ? resourceId('Microsoft.Cache/redis', 'existingRedisId-is-not-set') : existingRedisId, '/')
+var home = toLower(replace(location, ' ', ''))
+var listed = empty(regions) ? [home] : split(regions, ',')
+var known = union(split(knownRegions, ','), listed)
+var serving = empty(servingRegions) ? [home] : filter(listed, region => contains(split(servingRegions, ','), region))
+
+// A place has a network, logs and alerts. The home is one even after it is retired, for the vault and the gateway.
+// Its resources have the names that they have with one region, so it keeps its store when others are added.
+var placeNames = union([home], listed)
+var places = map(
+  placeNames,
+  region =>
+    region == home
+      ? { region: region, location: location, prefix: name, name: uniqueName, tags: tags, addressPrefix: addressPrefix }
+      : {
+          region: region
+          location: split(region, '-')[0]
+          prefix: '${name}-${region}'
+          name: '${name}-${uniqueString(resourceGroup().id, name, region)}'
+          tags: union(tags, { weirRegion: region })
+          addressPrefix: cidrSubnet(regionsAddressPrefix, 24, indexOf(known, region))
+        }
+)
+
+// A site is a place with an app and a store.
+var sites = map(
+  filter(places, place => contains(listed, place.region)),
+  place =>
+    union(place, {
+      place: indexOf(placeNames, place.region)
+      store: store == 'existing-redis' && place.region != home ? 'managed-redis' : store
+      storageName: 'weir${uniqueString(place.name)}'
+      tags: contains(knownRegions, ',') ? union(tags, { weirRegion: place.region }) : tags
+    })
+)
+
+// A scope is worked out even for a module that is not deployed, so the id always has all its parts.
 var apimId = split(empty(existingApimId) ? resourceId('Microsoft.ApiManagement/service', uniqueName) : existingApimId, '/')
 
 var newGateway = empty(existingApimId)
@@ -134,48 +180,74 @@ var privateApp = private && (newGateway ? gatewayJoins && appAccess != 'public' 
 var publicAccess = private && closeNetwork ? 'Disabled' : 'Enabled'
 
 var storeEndpoints = {
-  'managed-redis': { id: resourceId('Microsoft.Cache/redisEnterprise', uniqueName), group: 'redisEnterprise', zone: 'privatelink.redis.azure.net' }
-  'existing-redis': { id: existingRedisId, group: 'redisCache', zone: 'privatelink.redis.cache.windows.net' }
-  cosmos: { id: resourceId('Microsoft.DocumentDB/databaseAccounts', uniqueName), group: 'Sql', zone: 'privatelink.documents.azure.com' }
+  'managed-redis': { type: 'Microsoft.Cache/redisEnterprise', group: 'redisEnterprise', zone: 'privatelink.redis.azure.net' }
+  'existing-redis': { group: 'redisCache', zone: 'privatelink.redis.cache.windows.net' }
+  cosmos: { type: 'Microsoft.DocumentDB/databaseAccounts', group: 'Sql', zone: 'privatelink.documents.azure.com' }
 }
 
-var dataEndpoints = [
-  storeEndpoints[store]
-  { id: resourceId('Microsoft.KeyVault/vaults', uniqueName), group: 'vault', zone: 'privatelink.vaultcore.azure.net' }
-  { id: resourceId('Microsoft.Storage/storageAccounts', storageName), group: 'blob', zone: 'privatelink.blob.${environment().suffixes.storage}' }
-]
+// Each resource has one endpoint, in its own region, since a DNS zone holds one address for it. The networks are peered.
+var dataEndpoints = concat(
+  map(sites, site => {
+    place: site
+    id: site.store == 'existing-redis' ? existingRedisId : resourceId(storeEndpoints[site.store].type, site.name)
+    group: storeEndpoints[site.store].group
+    zone: storeEndpoints[site.store].zone
+  }),
+  [{ place: places[0], id: resourceId('Microsoft.KeyVault/vaults', uniqueName), group: 'vault', zone: 'privatelink.vaultcore.azure.net' }],
+  map(sites, site => {
+    place: site
+    id: resourceId('Microsoft.Storage/storageAccounts', site.storageName)
+    group: 'blob'
+    zone: 'privatelink.blob.${environment().suffixes.storage}'
+  })
+)
 
+// Every app has this one identity, so each may use every store and reads the same keys.
 resource identity 'Microsoft.ManagedIdentity/userAssignedIdentities@2023-01-31' = {
   name: uniqueName
   location: location
   tags: tags
 }
 
-module subnets 'modules/network.bicep' = if (private) {
-  name: '${name}-network'
-  params: { name: uniqueName, location: location, tags: tags, addressPrefix: addressPrefix, classicGateway: apimSku == 'Developer' }
-}
+module subnets 'modules/network.bicep' = [
+  for place in places: if (private) {
+    name: '${place.prefix}-network'
+    params: { name: place.name, location: place.location, tags: place.tags, addressPrefix: place.addressPrefix, classicGateway: apimSku == 'Developer' }
+  }
+]
 
-module managedRedis 'modules/managed-redis.bicep' = if (store == 'managed-redis') {
-  name: '${name}-managed-redis'
-  params: { name: uniqueName, location: location, tags: tags, publicAccess: publicAccess, sku: redisSku, principalId: identity.properties.principalId }
-}
+@batchSize(1)
+module peerings 'modules/peerings.bicep' = [
+  for place in places: if (private && length(places) > 1) {
+    name: '${place.prefix}-peerings'
+    params: { name: place.name, others: filter(map(places, other => other.name), other => other != place.name) }
+    dependsOn: [subnets]
+  }
+]
 
-module existingRedis 'modules/existing-redis.bicep' = if (store == 'existing-redis') {
-  name: '${name}-existing-redis'
-  scope: resourceGroup(redisId[2], redisId[4])
-  params: { name: redisId[8], principalId: identity.properties.principalId }
-}
+module stores 'modules/store.bicep' = [
+  for site in sites: {
+    name: '${site.prefix}-store'
+    params: {
+      kind: site.store
+      prefix: site.prefix
+      name: site.name
+      location: site.location
+      tags: site.tags
+      publicAccess: publicAccess
+      redisSku: redisSku
+      existingRedisId: existingRedisId
+      principalId: identity.properties.principalId
+    }
+  }
+]
 
-module cosmos 'modules/cosmos.bicep' = if (store == 'cosmos') {
-  name: '${name}-cosmos'
-  params: { name: uniqueName, location: location, tags: tags, publicAccess: publicAccess, principalId: identity.properties.principalId }
-}
-
-module storage 'modules/storage.bicep' = {
-  name: '${name}-storage'
-  params: { name: storageName, location: location, tags: tags, publicAccess: publicAccess, identityName: identity.name }
-}
+module storage 'modules/storage.bicep' = [
+  for site in sites: {
+    name: '${site.prefix}-storage'
+    params: { name: site.storageName, location: site.location, tags: site.tags, publicAccess: publicAccess, identityName: identity.name }
+  }
+]
 
 module vault 'modules/vault.bicep' = {
   name: '${name}-vault'
@@ -194,9 +266,9 @@ module vault 'modules/vault.bicep' = {
 @batchSize(1)
 module endpoints 'modules/private-endpoint.bicep' = [
   for target in dataEndpoints: if (private) {
-    name: '${name}-endpoint-${target.group}'
-    params: { networkName: uniqueName, location: location, tags: tags, target: target }
-    dependsOn: [subnets, managedRedis, existingRedis, cosmos, vault, storage]
+    name: '${target.place.prefix}-endpoint-${target.group}'
+    params: { place: target.place, networks: places, target: { id: target.id, group: target.group, zone: target.zone } }
+    dependsOn: [subnets, peerings, stores, vault, storage]
   }
 ]
 
@@ -208,7 +280,7 @@ module newApim 'modules/apim-service.bicep' = if (newGateway) {
     tags: tags
     sku: apimSku
     publisherEmail: alertEmails[?0] ?? 'weir@example.com'
-    subnetId: gatewayJoins ? subnets.outputs.gatewaySubnetId : ''
+    subnetId: gatewayJoins ? subnets[0].outputs.gatewaySubnetId : ''
   }
 }
 
@@ -219,32 +291,44 @@ module apim 'modules/apim-identity.bicep' = {
   dependsOn: [newApim]
 }
 
-module monitoring 'modules/monitoring.bicep' = {
-  name: '${name}-monitoring'
-  params: { name: uniqueName, location: location, tags: tags, dailyGb: dailyLogGb, publishers: [identity.properties.principalId, apim.outputs.principalId] }
-}
+// Each region has logs and alerts of its own, so that the others can tell of one that is lost.
+module monitoring 'modules/monitoring.bicep' = [
+  for (place, i) in places: {
+    name: '${place.prefix}-monitoring'
+    params: {
+      name: place.name
+      location: place.location
+      tags: place.tags
+      dailyGb: dailyLogGb
+      publishers: concat([identity.properties.principalId], i == 0 ? [apim.outputs.principalId] : [])
+    }
+  }
+]
 
 module gatewayLogging 'modules/apim-logging.bicep' = if (newGateway || addGatewayDiagnostic) {
   name: '${name}-apim-logging'
   scope: resourceGroup(apimId[2], apimId[4])
-  params: { name: apimId[8], insightsId: monitoring.outputs.insightsId }
+  params: { name: apimId[8], insightsId: monitoring[0].outputs.insightsId }
 }
 
-module alerts 'modules/alerts.bicep' = {
-  name: '${name}-alerts'
-  params: {
-    name: name
-    location: location
-    tags: tags
-    workspaceId: monitoring.outputs.workspaceId
-    insightsId: monitoring.outputs.insightsId
-    gatewayInsightsId: empty(gatewayInsightsId) ? monitoring.outputs.insightsId : gatewayInsightsId
-    emails: alertEmails
-    phones: alertPhones
-    webhooks: alertWebhooks
-    refusalThreshold: refusalAlertThreshold
+module alerts 'modules/alerts.bicep' = [
+  for (place, i) in places: {
+    name: '${place.prefix}-alerts'
+    params: {
+      name: place.prefix
+      location: place.location
+      tags: place.tags
+      inRegions: !empty(servingRegions)
+      workspaceId: monitoring[i].outputs.workspaceId
+      insightsId: monitoring[i].outputs.insightsId
+      gatewayInsightsId: i > 0 ? '' : empty(gatewayInsightsId) ? monitoring[i].outputs.insightsId : gatewayInsightsId
+      emails: alertEmails
+      phones: alertPhones
+      webhooks: alertWebhooks
+      refusalThreshold: refusalAlertThreshold
+    }
   }
-}
+]
 
 module keys 'modules/key-access.bicep' = {
   name: '${name}-key-access'
@@ -256,62 +340,71 @@ module keys 'modules/key-access.bicep' = {
   }
 }
 
-module app 'modules/function-app.bicep' = {
-  name: '${name}-function-app'
-  params: {
-    name: uniqueName
-    location: location
-    tags: tags
-    publicAccess: privateApp ? publicAccess : 'Enabled'
-    subnetId: private ? subnets.outputs.appSubnetId : ''
-    identityName: identity.name
-    insightsName: monitoring.outputs.insightsName
-    storageName: storageName
-    packagesUrl: storage.outputs.packagesUrl
-    rollingUpdates: rollingUpdates
-    alwaysReady: alwaysReady
-    maxInstances: maxInstances
-    concurrency: concurrency
-    storeUrl: store == 'cosmos' ? cosmos.outputs.url : store == 'existing-redis' ? existingRedis.outputs.url : managedRedis.outputs.url
-    apiKeysUri: keys.outputs.apiKeysUri
-    adminKeysUri: keys.outputs.adminKeysUri
-    entraClientId: clientId
-    settings: settings
-    rulesFile: rulesFile
+module apps 'modules/function-app.bicep' = [
+  for (site, i) in sites: {
+    name: '${site.prefix}-function-app'
+    params: {
+      name: site.name
+      location: site.location
+      tags: site.tags
+      publicAccess: privateApp ? publicAccess : 'Enabled'
+      subnetId: private ? subnets[site.place].outputs.appSubnetId : ''
+      identityName: identity.name
+      insightsName: site.name
+      storageName: site.storageName
+      packagesUrl: storage[i].outputs.packagesUrl
+      rollingUpdates: rollingUpdates
+      alwaysReady: alwaysReady
+      maxInstances: maxInstances
+      concurrency: concurrency
+      region: site.region
+      regions: !contains(serving, site.region) ? listed : empty(servingRegions) ? [] : serving
+      stores: [for (other, j) in sites: { region: other.region, url: stores[j].outputs.url }]
+      apiKeysUri: keys.outputs.apiKeysUri
+      adminKeysUri: keys.outputs.adminKeysUri
+      entraClientId: clientId
+      settings: settings
+      rulesFile: rulesFile
+    }
+    dependsOn: [endpoints, monitoring]
   }
-  dependsOn: [endpoints]
-}
+]
 
 // Also for an app that stays public, so that callers inside the network need not leave it.
-module appEndpoint 'modules/private-endpoint.bicep' = if (private) {
-  name: '${name}-endpoint-sites'
-  params: {
-    networkName: uniqueName
-    location: location
-    tags: tags
-    target: { id: app.outputs.id, group: 'sites', zone: 'privatelink.azurewebsites.net' }
+@batchSize(1)
+module appEndpoints 'modules/private-endpoint.bicep' = [
+  for (site, i) in sites: if (private) {
+    name: '${site.prefix}-endpoint-sites'
+    params: { place: site, networks: places, target: { id: apps[i].outputs.id, group: 'sites', zone: 'privatelink.azurewebsites.net' } }
   }
-}
+]
 
 var byToken = grantedGateway == '${clientId}/${apim.outputs.principalId}'
 
 module fragments 'modules/apim-fragments.bicep' = {
   name: '${name}-apim-fragments'
   scope: resourceGroup(apimId[2], apimId[4])
-  params: { name: apimId[8], weirUrl: app.outputs.url, keyUri: byToken ? '' : keys.outputs.gatewayKeyUri, audience: byToken ? clientId : '' }
+  params: {
+    name: apimId[8]
+    apps: [for (site, i) in sites: { region: site.region, url: apps[i].outputs.url }]
+    serving: serving
+    keyUri: byToken ? '' : keys.outputs.gatewayKeyUri
+    audience: byToken ? clientId : ''
+  }
 }
 
 module sample 'modules/apim-sample.bicep' = if (withSample) {
   name: '${name}-apim-sample'
   scope: resourceGroup(apimId[2], apimId[4])
-  params: { name: apimId[8], weirUrl: app.outputs.url }
+  params: { name: apimId[8], weirUrl: apps[0].outputs.url }
   dependsOn: [fragments]
 }
 
-output functionApp string = uniqueName
-output functionAppId string = app.outputs.id
+output functionApp string = sites[0].name
+output functionAppId string = apps[0].outputs.id
+output everyApp string[] = [for (site, i) in sites: '${site.region}|${apps[i].outputs.id}|${apps[i].outputs.url}']
 output privateApp bool = privateApp
-output url string = app.outputs.url
+output url string = apps[0].outputs.url
 output vault string = vault.outputs.name
 output gatewayPrincipalId string = apim.outputs.principalId
 output sampleUrl string = withSample ? sample.outputs.url : ''

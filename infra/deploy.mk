@@ -11,5 +11,5 @@ dist: ## Build the release archives, the serverless zips and their checksums in 
 deploy-azure: package ## Deploy to RESOURCE_GROUP; see docs/guides/azure.md
 	bicep/deploy.sh dist/weir-azure.zip $(PARAMS)
 
-destroy-azure: ## Delete that deployment and its data for good
+destroy-azure: ## Delete that deployment and its data for good; ONLY_REGION=NAME deletes one region
 	bicep/destroy.sh

@@ -10,10 +10,14 @@ param rollingUpdates bool
 param alwaysReady int
 param maxInstances int
 param concurrency int
-param storeUrl string
+param region string
+param stores { region: string, url: string }[]
 param apiKeysUri string
 param adminKeysUri string
 param rulesFile string
+
+@description('The regions that the app is told of. With none, it uses its own store alone.')
+param regions array
 
 @description('The subnet through which the app calls out, if any.')
 param subnetId string
@@ -47,9 +51,16 @@ var entraSettings = {
   WEIR_OIDC_CLIENT_ID: entraClientId
 }
 
+var storeSettings = empty(regions)
+  ? { WEIR_STORE: filter(stores, store => store.region == region)[0].url }
+  : {
+      WEIR_REGION: region
+      WEIR_REGIONS: join(map(filter(stores, store => contains(regions, store.region)), store => '${store.region}=${store.url}'), ',')
+    }
+
 var appSettings = union(
+  storeSettings,
   {
-    WEIR_STORE: storeUrl
     WEIR_STORE_AUTH: 'entra'
     WEIR_API_KEY: '@Microsoft.KeyVault(SecretUri=${apiKeysUri})'
     WEIR_ADMIN_KEY: '@Microsoft.KeyVault(SecretUri=${adminKeysUri})'

@@ -45,4 +45,3 @@ resource publish 'Microsoft.Authorization/roleAssignments@2022-04-01' = [
 
 output workspaceId string = workspace.id
 output insightsId string = insights.id
-output insightsName string = insights.name

@@ -1,7 +1,11 @@
-// Gives one resource an address in the network, and makes its usual host name resolve to that address there.
-param networkName string
-param location string
-param tags object
+// Gives one resource an address in its region's network, and makes its usual host name resolve to that address in every network.
+
+@description('The name, location and tags of that network.')
+param place object
+
+@description('The name and tags of each network.')
+param networks array
+
 param target { id: string, group: string, zone: string }
 
 // Not tagged: its name is fixed, so deployments in one group share it.
@@ -10,21 +14,23 @@ resource zone 'Microsoft.Network/privateDnsZones@2020-06-01' = {
   location: 'global'
 }
 
-resource link 'Microsoft.Network/privateDnsZones/virtualNetworkLinks@2020-06-01' = {
-  parent: zone
-  name: networkName
-  location: 'global'
-  tags: tags
-  properties: { virtualNetwork: { id: resourceId('Microsoft.Network/virtualNetworks', networkName) }, registrationEnabled: false }
-}
+resource links 'Microsoft.Network/privateDnsZones/virtualNetworkLinks@2020-06-01' = [
+  for network in networks: {
+    parent: zone
+    name: network.name
+    location: 'global'
+    tags: network.tags
+    properties: { virtualNetwork: { id: resourceId('Microsoft.Network/virtualNetworks', network.name) }, registrationEnabled: false }
+  }
+]
 
 // An endpoint cannot change its target, so another target gets another name.
 resource endpoint 'Microsoft.Network/privateEndpoints@2023-11-01' = {
-  name: '${networkName}-${target.group}-${uniqueString(toLower(target.id))}'
-  location: location
-  tags: tags
+  name: '${place.name}-${target.group}-${uniqueString(toLower(target.id))}'
+  location: place.location
+  tags: place.tags
   properties: {
-    subnet: { id: resourceId('Microsoft.Network/virtualNetworks/subnets', networkName, 'endpoints') }
+    subnet: { id: resourceId('Microsoft.Network/virtualNetworks/subnets', place.name, 'endpoints') }
     privateLinkServiceConnections: [
       { name: target.group, properties: { privateLinkServiceId: target.id, groupIds: [target.group] } }
     ]

@@ -5,28 +5,53 @@ get() { : >"$scratch/reply"; curl --silent --show-error --include --max-time 30 
 reply_has() { grep -Eqi "$1" "$scratch/reply"; }
 answered() { say "$1 answered: $(head -n 1 "$scratch/reply" | tr -d '\r') $(tail -n 1 "$scratch/reply" | cut -c 1-300)"; return 1; }
 
-restrict_app() { quietly rest --method patch --url "$(output functionAppId)/config/web?api-version=2023-12-01" --body "{\"properties\": {$1}}"; }
-public_access() { quietly resource update --ids "$(output functionAppId)" --api-version 2023-12-01 --set "properties.publicNetworkAccess=$1"; }
+# each_app COMMAND... runs it for every region, with region, app_id and app_url set. The deployment's first region comes first.
+each_app() {
+  local app region app_id app_url
+  for app in $(output everyApp | tr '[]",' ' '); do
+    IFS='|' read -r region app_id app_url <<<"$app"
+    "$@"
+  done
+}
+
+restrict_app() { quietly rest --method patch --url "$app_id/config/web?api-version=2023-12-01" --body "{\"properties\": {$1}}"; }
+public_access() { quietly resource update --ids "$app_id" --api-version 2023-12-01 --set "properties.publicNetworkAccess=$1"; }
 
 # Code can be uploaded only to the app's own address. From outside the network, a private app is therefore opened
-# to this machine alone, whose address Azure names when it refuses a call, until close_app.
+# to this machine alone, whose address Azure names when it refuses a call, until close_apps.
 reach_app() {
   [ "$(output privateApp)" = true ] || return 0
-  get "$(output url)/healthz" || return
+  get "$app_url/healthz" || return
   reply_has '^HTTP/[0-9.]+ 403' || return 0
   local from=${DEPLOY_FROM:-$(tr -d '\r' <"$scratch/reply" | lower | sed -n 's|^x-ms-forbidden-ip: *\([0-9.]*\)$|\1/32|p')}
   [[ $from =~ ^[0-9.]+/[0-9]+$ ]] ||
     { say "The app is private. Run this inside its network, or set DEPLOY_FROM to this machine's public addresses, such as 203.0.113.0/28."; return 1; }
   say "The app is private: opening it to $from for this deployment. If a policy forbids that, run this inside its network."
-  opened=true
+  [[ ${opened:-} == *"$app_id"* ]] || opened="${opened:-} $app_id"
   restrict_app "\"ipSecurityRestrictionsDefaultAction\": \"Deny\", \"scmIpSecurityRestrictionsUseMain\": true,
     \"ipSecurityRestrictions\": [{\"name\": \"deploy\", \"priority\": 100, \"action\": \"Allow\", \"ipAddress\": \"$from\"}]" && public_access Enabled
   return 1 # it takes a moment
 }
 
-close_app() {
-  [ "${opened:-}" = true ] || return 0
-  public_access Disabled && restrict_app '"ipSecurityRestrictionsDefaultAction": "Allow", "ipSecurityRestrictions": []' && opened=false
+close_apps() {
+  local app_id left=''
+  for app_id in ${opened:-}; do
+    public_access Disabled && restrict_app '"ipSecurityRestrictionsDefaultAction": "Allow", "ipSecurityRestrictions": []' || left="$left $app_id"
+  done
+  opened=$left
+  [ -z "$left" ]
+}
+
+deploy_code() {
+  say "Deploying the code to ${app_id##*/} in $region"
+  patiently "the function app to take its code" upload
+}
+
+await_weir() { patiently "Weir to answer from its store in $region" weir_is_ready; }
+
+show_app() {
+  echo "Weir answers at $app_url in $region"
+  echo "Dashboard: $app_url/ui/"
 }
 
 # After an upload, az polls the host, in some versions without end. So it runs in a process group that can be ended.
@@ -34,7 +59,7 @@ upload() {
   reach_app || return
   local deadline=$((SECONDS + ${UPLOAD_SECONDS:-300})) status=0
   set -m
-  quietly functionapp deployment source config-zip --resource-group "$RESOURCE_GROUP" --name "$(output functionApp)" \
+  quietly functionapp deployment source config-zip --resource-group "$RESOURCE_GROUP" --name "${app_id##*/}" \
     --src "$package" --build-remote false </dev/null >"$scratch/upload" 2>&1 &
   uploader=$!
   set +m
@@ -51,7 +76,7 @@ upload() {
 
 stop_upload() { [ -n "${uploader:-}" ] && kill -- "-$uploader" 2>/dev/null; }
 
-healthy() { get "$(output url)/readyz" && reply_has '"ready": *true' && reply_has '"degraded": *false'; }
+healthy() { get "$app_url/readyz" && reply_has '"ready": *true' && reply_has '"degraded": *false'; }
 
 # One good answer could come from an instance that is about to be replaced, or that has not yet missed its store.
 weir_is_ready() {
@@ -59,7 +84,7 @@ weir_is_ready() {
   healthy && sleep "${PAUSE:-15}" && healthy && sleep "${PAUSE:-15}" && healthy && return
   # A reference that was read before the app's role worked is not read again for a day, and stops Weir's start.
   local references
-  references=$(output functionAppId)/config/configreferences/appsettings
+  references=$app_id/config/configreferences/appsettings
   text rest --url "$references?api-version=2023-12-01" --query "value[?properties.status!='Resolved'].[name, properties.status]" >&2
   quietly rest --method post --url "$references/refresh?api-version=2023-12-01"
   answered Weir

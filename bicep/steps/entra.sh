@@ -32,12 +32,14 @@ grant() {
   grep -q 'already exists' "$scratch/grant-error" || { cat "$scratch/grant-error" >&2; return 1; }
 }
 
-# These need the client id and the app's address. The dashboard asks for the scopes that the registration lists, so it lists its own.
+# These need the client id and the apps' addresses. The dashboard asks for the scopes that the registration lists, so it lists its own.
+dashboard_uri() { printf ', "%s/ui/"' "$app_url"; }
 register_dashboard() {
-  local scope
+  local scope uris
+  uris=$(each_app dashboard_uri)
   scope=$(text rest --url "$own_registration" --query "api.oauth2PermissionScopes[0].id") || return
   quietly rest --method patch --url "$own_registration" --body "{\"identifierUris\": [\"api://$client_id\"],
-    \"spa\": {\"redirectUris\": [\"$(output url)/ui/\"]},
+    \"spa\": {\"redirectUris\": [${uris#, }]},
     \"requiredResourceAccess\": [{\"resourceAppId\": \"$client_id\", \"resourceAccess\": [{\"id\": \"$scope\", \"type\": \"Scope\"}]}]}"
 }
 

@@ -55,12 +55,15 @@ gateway_is_up() {
 
 # Azure refuses to create a store again over one whose creation failed. Such a store has never held data.
 delete_failed_stores() {
-  local clusters accounts='' id
+  local clusters accounts='' all id
   clusters=$(text rest --url "/subscriptions/{subscriptionId}/resourceGroups/$RESOURCE_GROUP/providers/Microsoft.Cache/redisEnterprise?api-version=2025-07-01" \
     --query "value[?properties.resourceState=='CreateFailed'].id" | ours) || return
-  # An account's state does not tell a failed creation from a failed update. The error does.
+  # An account's state does not tell a failed creation from a failed update. The error does, and names it.
   if grep -q 'previous attempt to create it was not successful' "$scratch/deploy-error"; then
-    accounts=$(text resource list --resource-group "$RESOURCE_GROUP" --query "[?type=='Microsoft.DocumentDB/databaseAccounts'].id" | ours) || return
+    all=$(text resource list --resource-group "$RESOURCE_GROUP" --query "[?type=='Microsoft.DocumentDB/databaseAccounts'].id" | ours) || return
+    for id in $all; do
+      if grep -q "${id##*/} is in a failed provisioning state" "$scratch/deploy-error"; then accounts="$accounts $id"; fi
+    done
   fi
   for id in $clusters $accounts; do
     say "Deleting ${id##*/}, whose creation failed"

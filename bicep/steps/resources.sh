@@ -1,7 +1,7 @@
 # Works out the template's parameters, checks them, and deploys it.
 
 # The user's parameters. One that is left out stays as it was: a default could move a running Weir to an empty store.
-kept='location store redisSku existingRedisId existingApimId apimSku sampleApi network addressPrefix appAccess auth
+kept='location regions store redisSku existingRedisId existingApimId apimSku sampleApi network addressPrefix regionsAddressPrefix appAccess auth
   existingEntraClientId alwaysReady rollingUpdates maxInstances concurrency alertEmails alertPhones alertWebhooks
   refusalAlertThreshold dailyLogGb'
 
@@ -60,7 +60,7 @@ gather_secrets() {
 gather_parameters() {
   local parameter
   text deployment group list --resource-group "$RESOURCE_GROUP" \
-    --query "[?name=='$name'] | [0].properties.parameters.$(fields $kept rulesFile closeNetwork grantedGateway)" >"$scratch/previous"
+    --query "[?name=='$name'] | [0].properties.parameters.$(fields $kept rulesFile closeNetwork grantedGateway knownRegions servingRegions)" >"$scratch/previous"
   [ -z "$(previous rulesFile)" ] || [ -n "${RULES+given}" ] ||
     fail "the last deployment had RULES=$(previous rulesFile): give that again, or RULES= for the default rule"
   parameters=()
@@ -134,7 +134,7 @@ prepare_network() {
 }
 
 deploy_once() {
-  template create --query "properties.outputs.$(fields functionApp functionAppId privateApp url vault gatewayPrincipalId sampleUrl sampleSubscriptionId)" \
+  template create --query "properties.outputs.$(fields everyApp privateApp vault gatewayPrincipalId sampleUrl sampleSubscriptionId)" \
     >"$scratch/outputs" 2>"$scratch/deploy-error" && return
   cat "$scratch/deploy-error" >&2
   delete_failed_stores

@@ -28,68 +28,95 @@
     </when>
   </choose>
 
-  <!-- The timeout is at least a second longer than any wait in a queue, so a full queue cannot cause one. -->
-  <send-request mode="new" response-variable-name="weir.reply" ignore-error="true"
-                timeout='@(((int)context.Variables["weir.wait"] + 999) / 1000 + 1)'>
-    <set-url>{{weir-url}}/v1/check</set-url>
-    <set-method>POST</set-method>
-    <set-header name='@(context.Variables.ContainsKey("weir.audience") ? "Authorization" : "X-Weir-Key")'>
-      <value>@((string)context.Variables["weir.credential"])</value>
-    </set-header>
-    <set-header name="X-Request-Id">
-      <value>@(context.RequestId.ToString())</value>
-    </set-header>
-    <set-header name="traceparent">
-      <value>@{
-        var trace = context.Request.Headers.GetValueOrDefault("traceparent", "");
-        return Regex.IsMatch(trace, @"^[0-9a-f-]{55}\z") ? trace : "none";
-      }</value>
-    </set-header>
-    <set-header name="Content-Type">
-      <value>application/json; charset=utf-8</value>
-    </set-header>
-    <set-body>@{
-      var variables = context.Variables;
-      var attributes = new JObject();
-      attributes["client"] = context.Subscription?.Id ?? context.Request.IpAddress;
-      attributes["ip"] = context.Request.IpAddress;
-      attributes["method"] = context.Request.Method;
-      attributes["host"] = context.Request.OriginalUrl.Host;
-      attributes["path"] = context.Request.OriginalUrl.Path;
-      attributes["api"] = Regex.Replace(context.Api?.Id ?? "", ";rev=.*", "");
-      attributes["operation"] = context.Operation?.Id;
-      attributes["product"] = context.Product?.Id;
-      attributes["subscription"] = context.Subscription?.Id;
-      attributes["user"] = context.User?.Id;
-      attributes["region"] = context.Deployment.Region;
-
-      /* Those in weir.attributes win. They are joined as text: parsing rewrites values that look like dates. */
-      var own = variables.GetValueOrDefault("weir.attributes", "{}").Trim();
-      var names = JObject.Parse(own).Properties().Select(property => property.Name.ToLowerInvariant()).ToList();
-      var members = attributes.Properties().Where(property => !names.Contains(property.Name))
-        .Select(property => property.ToString(Newtonsoft.Json.Formatting.None)).ToList();
-      if (names.Count != 0) { members.Add(own.Substring(1, own.Length - 2)); }
-
-      var check = new JObject();
-      check["attributes"] = new JRaw("{" + string.Join(",", members) + "}");
-      check["max_wait_ms"] = (int)variables["weir.wait"];
-      if (variables.ContainsKey("weir.cost")) { check["cost"] = Convert.ToDouble(variables["weir.cost"]); }
-      if (variables.ContainsKey("weir.costs")) { check["costs"] = JObject.Parse((string)variables["weir.costs"]); }
-      if (variables.ContainsKey("weir.priority")) { check["priority"] = (string)variables["weir.priority"]; }
-      if (variables.ContainsKey("weir.ticket")) { check["ticket"] = Convert.ToBoolean(variables["weir.ticket"]); }
-      return check.ToString(Newtonsoft.Json.Formatting.None);
-    }</set-body>
-  </send-request>
-
-  <!-- Only X-Weir-Decision proves a decision: the Functions host can answer 429 by itself. -->
-  <set-variable name="weir.outcome" value='@{
-    var reply = context.Variables.ContainsKey("weir.reply") ? (IResponse)context.Variables["weir.reply"] : null;
-    if (reply == null) { return "unavailable"; }
-    var decision = reply.Headers.GetValueOrDefault("X-Weir-Decision", "");
-    if (decision != "") { return decision == "allow" ? "allow" : "refuse"; }
-    var status = reply.StatusCode;
-    return status >= 500 || new[] { 401, 403, 404, 429 }.Contains(status) ? "unavailable" : "rejected";
+  <!-- weir-url is one address, or REGION=ADDRESS for each region. This keeps that of the gateway's region, and the next. -->
+  <set-variable name="weir.urls" value='@{
+    var all = "{{weir-url}}".Replace(" ", "").Split(",".ToCharArray()).Where(url => url != "");
+    var own = (context.Deployment.Region + "=").Replace(" ", "").ToLower();
+    return string.Join(" ", all.SkipWhile(url => !url.ToLower().StartsWith(own)).Concat(all).Distinct().Take(2)
+      .Select(url => Regex.Replace(url, "^[^:]*=|/$", "")));
   }' />
+  <set-variable name="weir.own" value='@((string)context.Variables["weir.urls"])' />
+
+  <!-- A check that timed out may have been charged, so only one more region is asked. -->
+  <retry count="1" interval="1" first-fast-retry="true"
+         condition='@((string)context.Variables["weir.outcome"] == "unavailable" &amp;&amp; ((string)context.Variables["weir.urls"]).Contains(" "))'>
+    <!-- The timeout is at least a second longer than any wait in a queue, so a full queue cannot cause one. -->
+    <send-request mode="new" response-variable-name="weir.reply" ignore-error="true"
+                  timeout='@(((int)context.Variables["weir.wait"] + 999) / 1000 + 1)'>
+      <set-url>@(((string)context.Variables["weir.urls"]).Split(' ')[0] + "/v1/check")</set-url>
+      <set-method>POST</set-method>
+      <set-header name='@(context.Variables.ContainsKey("weir.audience") ? "Authorization" : "X-Weir-Key")'>
+        <value>@((string)context.Variables["weir.credential"])</value>
+      </set-header>
+      <set-header name="X-Request-Id">
+        <value>@(context.RequestId.ToString())</value>
+      </set-header>
+      <set-header name="traceparent">
+        <value>@{
+          var trace = context.Request.Headers.GetValueOrDefault("traceparent", "");
+          return Regex.IsMatch(trace, @"^[0-9a-f-]{55}\z") ? trace : "none";
+        }</value>
+      </set-header>
+      <set-header name="Content-Type">
+        <value>application/json; charset=utf-8</value>
+      </set-header>
+      <set-body>@{
+        var variables = context.Variables;
+        var attributes = new JObject();
+        attributes["client"] = context.Subscription?.Id ?? context.Request.IpAddress;
+        attributes["ip"] = context.Request.IpAddress;
+        attributes["method"] = context.Request.Method;
+        attributes["host"] = context.Request.OriginalUrl.Host;
+        attributes["path"] = context.Request.OriginalUrl.Path;
+        attributes["api"] = Regex.Replace(context.Api?.Id ?? "", ";rev=.*", "");
+        attributes["operation"] = context.Operation?.Id;
+        attributes["product"] = context.Product?.Id;
+        attributes["subscription"] = context.Subscription?.Id;
+        attributes["user"] = context.User?.Id;
+        attributes["region"] = context.Deployment.Region;
+
+        /* Those in weir.attributes win. They are joined as text: parsing rewrites values that look like dates. */
+        var own = variables.GetValueOrDefault("weir.attributes", "{}").Trim();
+        var names = JObject.Parse(own).Properties().Select(property => property.Name.ToLowerInvariant()).ToList();
+        var members = attributes.Properties().Where(property => !names.Contains(property.Name))
+          .Select(property => property.ToString(Newtonsoft.Json.Formatting.None)).ToList();
+        if (names.Count != 0) { members.Add(own.Substring(1, own.Length - 2)); }
+
+        var check = new JObject();
+        check["attributes"] = new JRaw("{" + string.Join(",", members) + "}");
+        check["max_wait_ms"] = (int)variables["weir.wait"];
+        if (variables.ContainsKey("weir.cost")) { check["cost"] = Convert.ToDouble(variables["weir.cost"]); }
+        if (variables.ContainsKey("weir.costs")) { check["costs"] = JObject.Parse((string)variables["weir.costs"]); }
+        if (variables.ContainsKey("weir.priority")) { check["priority"] = (string)variables["weir.priority"]; }
+        if (variables.ContainsKey("weir.ticket")) { check["ticket"] = Convert.ToBoolean(variables["weir.ticket"]); }
+        return check.ToString(Newtonsoft.Json.Formatting.None);
+      }</set-body>
+    </send-request>
+
+    <!-- Only X-Weir-Decision proves a decision: the Functions host can answer 429 by itself. -->
+    <set-variable name="weir.outcome" value='@{
+      var reply = context.Variables.ContainsKey("weir.reply") ? (IResponse)context.Variables["weir.reply"] : null;
+      if (reply == null) { return "unavailable"; }
+      var decision = reply.Headers.GetValueOrDefault("X-Weir-Decision", "");
+      if (decision != "") { return decision == "allow" ? "allow" : "refuse"; }
+      var status = reply.StatusCode;
+      return status >= 500 || new[] { 401, 403, 404, 429 }.Contains(status) ? "unavailable" : "rejected";
+    }' />
+    <choose>
+      <when condition='@((string)context.Variables["weir.outcome"] == "unavailable")'>
+        <set-variable name="weir.urls" value='@(Regex.Replace((string)context.Variables["weir.urls"], "(.+) (.+)", "$2 $1"))' />
+      </when>
+    </choose>
+  </retry>
+
+  <choose>
+    <!-- For an alert. One call in 16, so that a long outage does not fill the log. -->
+    <when condition='@((string)context.Variables["weir.own"] != (string)context.Variables["weir.urls"] &amp;&amp; context.RequestId.ToString().StartsWith("0"))'>
+      <trace source="weir" severity="error">
+        <message>Weir answered from another region.</message>
+      </trace>
+    </when>
+  </choose>
 
   <choose>
     <when condition='@((string)context.Variables["weir.outcome"] == "allow")'>
@@ -132,7 +159,8 @@
           refusal["message"] = refusal.SelectToken("response.message") ?? refusal["message"];
           refusal.Remove("response");
           refusal.Remove("for_slot");
-          refusal.Remove("limits"); /* It names shadow rules. */
+          /* It names shadow rules. */
+          refusal.Remove("limits");
           return refusal.ToString(Newtonsoft.Json.Formatting.None);
         }</set-body>
       </return-response>
@@ -167,6 +195,7 @@
     <otherwise>
       <set-variable name="weir.status" value='@(context.Variables.ContainsKey("weir.reply") ? ((IResponse)context.Variables["weir.reply"])?.StatusCode ?? 0 : 0)' />
       <set-variable name="weir.open" value='@(context.Variables.GetValueOrDefault("weir.fail", "open").ToLowerInvariant() == "open")' />
+      <!-- The outage limit, which Bicep leaves out on the Consumption tier. -->
       <choose>
         <when condition='@((bool)context.Variables["weir.open"])'>
           <!-- The numbers are in the key: the v2 tiers need all uses of a key to agree on them. -->
@@ -187,6 +216,8 @@
           <rate-limit-by-key calls='@((int)context.Variables["weir.outage_calls"])' renewal-period='@((int)context.Variables["weir.outage_seconds"])' counter-key='@((string)context.Variables["weir.counter"])' remaining-calls-variable-name="weir.left" />
         </when>
       </choose>
+      <!-- The end of the outage limit. -->
+
       <!-- After the limit, so that a flood writes few of these. An alert matches the words before the colon. -->
       <trace source="weir" severity="error">
         <message>@{

@@ -42,10 +42,14 @@
             return report.ToString(Newtonsoft.Json.Formatting.None);
           }' />
           <!-- Awaited, so that the caller's next request finds its slot free and its refund made. A ticket settles once. -->
+          <!-- The region that decided is told first. If it cannot take the report, the other is. -->
           <retry count="1" interval="1" first-fast-retry="true"
-                 condition='@(context.Variables.ContainsKey("weir.receipt") ? ((IResponse)context.Variables["weir.receipt"])?.StatusCode == 503 : false)'>
+                 condition='@{
+                   var status = context.Variables.GetValueOrDefault&lt;IResponse>("weir.receipt", null)?.StatusCode ?? 504;
+                   return status == 503 || ((string)context.Variables["weir.urls"]).Contains(" ") &amp;&amp; (status >= 500 || new[] { 401, 403, 404, 429 }.Contains(status));
+                 }'>
             <send-request mode="new" response-variable-name="weir.receipt" timeout="2" ignore-error="true">
-              <set-url>{{weir-url}}/v1/report</set-url>
+              <set-url>@(((string)context.Variables["weir.urls"]).Split(' ')[0] + "/v1/report")</set-url>
               <set-method>POST</set-method>
               <set-header name='@(context.Variables.ContainsKey("weir.audience") ? "Authorization" : "X-Weir-Key")'>
                 <value>@((string)context.Variables["weir.credential"])</value>
@@ -55,6 +59,7 @@
               </set-header>
               <set-body>@((string)context.Variables["weir.report"])</set-body>
             </send-request>
+            <set-variable name="weir.urls" value='@(Regex.Replace((string)context.Variables["weir.urls"], "(.+) (.+)", "$2 $1"))' />
           </retry>
         </when>
       </choose>

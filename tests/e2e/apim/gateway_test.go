@@ -62,6 +62,7 @@ type gateway struct {
 	patient           bool                         // a slow answer on a busy machine must not count as none
 
 	Tier      string
+	Region    string
 	Fragments map[string]string
 	Tokens    map[string]string // what the managed identity gets, by resource
 }
@@ -79,7 +80,7 @@ func startGateway(t *testing.T) gateway {
 	process := rig.Start(t, command)
 	// Probing the port instead can crash HttpListener as it starts.
 	rig.Eventually(t, "the gateway to listen", func() bool { return strings.Contains(process.Output(), "listening") })
-	return gateway{url: url, key: apiKey, deployed: deployedFragments(t)}.on("Consumption")
+	return gateway{url: url, key: apiKey, Region: "West Europe", deployed: deployedFragments(t)}.on("Consumption")
 }
 
 // withRules starts a Weir and returns the gateway set to ask it.
@@ -176,6 +177,9 @@ func TestPolicies(t *testing.T) {
 		{"no refund or reset by a trick", noRefundByATrick},
 		{"hidden rules, bans and balances", hiddenBansAndBalances},
 		{"a report is retried", reportIsRetried},
+		{"the region that is asked", regionAsked},
+		{"what sends a call to another region", failover},
+		{"two real regions", twoRegions},
 		{"per JWT claim", perJWTClaim},
 		{"Front Door", frontDoor},
 		{"cached reply", cachedReply},

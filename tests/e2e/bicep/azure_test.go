@@ -3,6 +3,7 @@
 package bicep
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -27,6 +28,7 @@ const (
 	ownRedis  = "Microsoft.Cache/redis"
 	cosmos    = "Microsoft.DocumentDB/databaseAccounts"
 	networks  = "Microsoft.Network/virtualNetworks"
+	peerings  = networks + "/virtualNetworkPeerings"
 	endpoints = "Microsoft.Network/privateEndpoints"
 	roles     = "Microsoft.Authorization/roleAssignments"
 	alerts    = "Microsoft.Insights/scheduledQueryRules"
@@ -41,8 +43,6 @@ type state struct {
 	Registration object            `json:",omitempty"`
 	Principal    object            `json:",omitempty"` // the registration's, with its role assignments
 	Providers    bool              // Microsoft.App is registered
-	Code         bool              // the app has its code
-	Resolved     bool              // the app has read its keys
 	Serial       int
 }
 
@@ -128,7 +128,7 @@ func (a *azure) put(resource object) {
 		a.complete(resource, old)
 		a.Resources[id] = resource
 		if kind == sites && show(settings(old)) != show(settings(resource)) {
-			a.resolveKeys()
+			a.resolveKeys(resource)
 		}
 	})
 }
@@ -181,7 +181,23 @@ func (a *azure) complete(resource, old object) {
 		if p["virtualNetworkSubnetId"] != nil && !a.Providers {
 			refuse("MissingSubscriptionRegistration: Microsoft.App")
 		}
-		p["defaultHostName"], resource["access"] = "app", at(old, "access")
+		p["defaultHostName"] = cmp.Or(text(old, "properties", "defaultHostName"), name)
+		for _, lasts := range []string{"access", "code", "resolved"} { // the last two: it has its code, and has read its keys
+			resource[lasts] = at(old, lasts)
+		}
+	case peerings:
+		own, other := a.get(path.Dir(path.Dir(id))), a.get(text(p, "remoteVirtualNetwork", "id"))
+		if show(properties(own)["addressSpace"]) == show(properties(other)["addressSpace"]) {
+			refuse("VnetAddressSpacesOverlap: %s", id)
+		}
+	case networks:
+		if old != nil && len(a.all(peerings)) > 0 && show(properties(old)["addressSpace"]) != show(p["addressSpace"]) {
+			refuse("VnetAddressSpaceCannotChangeDueToPeerings: %s", id)
+		}
+	case endpoints:
+		if a.get(networkOf(text(p, "subnet", "id")))["location"] != resource["location"] {
+			refuse("InvalidResourceReference: %s is not in its network's region", id)
+		}
 	}
 }
 
@@ -207,8 +223,8 @@ func (a *azure) appPrincipal() string {
 	return text(a.one("Microsoft.ManagedIdentity/userAssignedIdentities", ""), "properties", "principalId")
 }
 
-func (a *azure) resolveKeys() {
-	a.Resolved = a.appReaches(a.one(vaults, "")) &&
+func (a *azure) resolveKeys(site object) {
+	site["resolved"] = a.reaches(site, a.one(vaults, "")) &&
 		a.mayUse(a.appPrincipal(), a.one(secrets, "/api-keys")) && a.mayUse(a.appPrincipal(), a.one(secrets, "/admin-keys"))
 }
 
@@ -226,23 +242,28 @@ func isPublic(resource object) bool {
 	return at(resource, "properties", "publicNetworkAccess") != "Disabled"
 }
 
-// inNetwork tells whether the resource has an endpoint, with a record in the right zone, which is linked to the network.
-func (a *azure) inNetwork(resource object) bool {
+func networkOf(subnet string) string { return path.Dir(path.Dir(subnet)) }
+
+// inNetwork tells whether the resource has an endpoint in the network or a peered one, with a record in the right zone, which is linked to the network.
+func (a *azure) inNetwork(network string, resource object) bool {
 	link := privateLinks[resource["type"]]
+	peers := func(from, to string) bool {
+		return text(a.Resources[from+"/virtualNetworkPeerings/"+path.Base(to)], "properties", "remoteVirtualNetwork", "id") == to
+	}
 	return slices.ContainsFunc(a.all(endpoints), func(endpoint object) bool {
 		connection := at(endpoint, "properties", "privateLinkServiceConnections", 0, "properties")
 		zone := text(a.Resources[text(endpoint, "id")+"/privateDnsZoneGroups/default"], "properties", "privateDnsZoneConfigs", 0, "properties", "privateDnsZoneId")
-		return at(connection, "privateLinkServiceId") == resource["id"] && at(connection, "groupIds", 0) == link[0] &&
-			path.Base(zone) == link[1] && a.Resources[zone+"/virtualNetworkLinks/"+text(a.one(networks, ""), "name")] != nil
+		there := networkOf(text(endpoint, "properties", "subnet", "id"))
+		return at(connection, "privateLinkServiceId") == resource["id"] && at(connection, "groupIds", 0) == link[0] && path.Base(zone) == link[1] &&
+			a.Resources[zone+"/virtualNetworkLinks/"+path.Base(network)] != nil && (there == network || peers(there, network) && peers(network, there))
 	})
 }
 
-func (a *azure) appReaches(resource object) bool {
-	return resource != nil && (isPublic(resource) || at(a.one(sites, ""), "properties", "virtualNetworkSubnetId") != nil && a.inNetwork(resource))
+func (a *azure) reaches(site, resource object) bool {
+	return resource != nil && (isPublic(resource) || a.inNetwork(networkOf(text(site, "properties", "virtualNetworkSubnetId")), resource))
 }
 
-func (a *azure) store() object {
-	url := settings(a.one(sites, ""))["WEIR_STORE"]
+func (a *azure) storeAt(url string) object {
 	for _, store := range slices.Concat(a.all(redis), a.all(ownRedis), a.all(cosmos)) {
 		if host := text(store, "properties", "hostName") + strings.TrimPrefix(text(store, "properties", "documentEndpoint"), "https://"); host != "" && strings.Contains(url, host) {
 			return store
@@ -251,18 +272,64 @@ func (a *azure) store() object {
 	return nil
 }
 
-func (a *azure) appRuns() bool { return a.Code && a.Resolved }
+// usesStores tells whether the app can reach, and is allowed into, each store in its settings.
+func (a *azure) usesStores(site object) bool {
+	return !slices.ContainsFunc(strings.Split(settings(site)["WEIR_STORE"]+settings(site)["WEIR_REGIONS"], ","), func(url string) bool {
+		store := a.storeAt(url)
+		for id, grant := range a.Resources {
+			if strings.HasPrefix(id, text(store, "id")+"/") && strings.HasSuffix(text(grant, "type"), "Assignments") &&
+				strings.Contains(show(grant["properties"]), `"`+a.appPrincipal()+`"`) {
+				return !a.reaches(site, store)
+			}
+		}
+		return true
+	})
+}
 
-// appAdmits tells whether a caller on the internet gets past the app's front end.
-func (a *azure) appAdmits(address string) bool {
-	site := a.one(sites, "")
+func (a *azure) storageOf(site object) object {
+	return a.Resources[named(storage, settings(site)["AzureWebJobsStorage__accountName"])]
+}
+
+// oldCode is a release that knows no regions, and does not start without WEIR_STORE.
+const oldCode = "old"
+
+func runs(site object) bool {
+	return site["resolved"] == true && (site["code"] == true || site["code"] == oldCode && settings(site)["WEIR_STORE"] != "")
+}
+
+// admits tells whether a caller on the internet gets past the app's front end.
+func admits(site object, address string) bool {
 	return site != nil && isPublic(site) && (at(site, "access", "ipSecurityRestrictionsDefaultAction") != "Deny" ||
 		at(site, "access", "ipSecurityRestrictions", 0, "ipAddress") == address+"/32")
 }
 
+func (a *azure) siteAt(host string) object {
+	for _, site := range a.all(sites) {
+		if properties(site)["defaultHostName"] == host {
+			return site
+		}
+	}
+	return nil
+}
+
+func (a *azure) weirURL() string {
+	return text(a.one(gateways+"/namedValues", "/weir-url"), "properties", "value")
+}
+
+// called returns the apps that the gateway is told of.
+func (a *azure) called() []object {
+	return mapped(strings.Split(a.weirURL(), ","), func(url string) object { return a.siteAt(path.Base(url)) })
+}
+
 func (a *azure) gatewayDecides() bool {
-	gateway, site := a.one(gateways, ""), a.one(sites, "")
-	if !a.appRuns() || !a.appAdmits("198.51.100.1") && (at(gateway, "properties", "virtualNetworkType") != "External" || !a.inNetwork(site)) {
+	return !slices.ContainsFunc(a.called(), func(site object) bool { return !a.decidesAt(site) })
+}
+
+func (a *azure) decidesAt(site object) bool {
+	gateway := a.one(gateways, "")
+	// A gateway of the user's own is taken to be peered as the guide says.
+	network := networkOf(cmp.Or(text(gateway, "properties", "virtualNetworkConfiguration", "subnetResourceId"), text(site, "properties", "virtualNetworkSubnetId")))
+	if !runs(site) || !admits(site, "198.51.100.1") && (at(gateway, "properties", "virtualNetworkType") != "External" || !a.inNetwork(network, site)) {
 		return false
 	}
 	if key := a.one(gateways+"/namedValues", "/weir-api-key"); at(key, "properties", "keyVault") != nil {
@@ -283,8 +350,10 @@ func (a *azure) holds(principal, role string) bool {
 	})
 }
 
-// limits tells whether a call to the gateway is judged by Weir, from its store.
-func (a *azure) limits() bool { return a.gatewayDecides() && a.appReaches(a.store()) }
+// limits tells whether a call to the gateway is judged by Weir, from its stores, in each region that the gateway may ask.
+func (a *azure) limits() bool {
+	return a.gatewayDecides() && !slices.ContainsFunc(a.called(), func(site object) bool { return !a.usesStores(site) })
+}
 
 func (a *azure) remove(id string) {
 	kind, children := a.get(id)["type"], object{}
@@ -295,11 +364,8 @@ func (a *azure) remove(id string) {
 			}
 		}
 	}
-	switch kind {
-	case vaults, gateways:
+	if kind == vaults || kind == gateways {
 		a.Deleted[id] = children
-	case sites:
-		a.Code = false
 	}
 }
 
@@ -307,6 +373,9 @@ func (a *azure) remove(id string) {
 func (a *azure) inUse(id string) bool {
 	for other, resource := range a.Resources {
 		for _, match := range resourceIDs.FindAllStringSubmatch(show(resource["properties"]), -1) {
+			if resource["type"] == peerings { // it is left disconnected
+				continue
+			}
 			if match[1] == id && !strings.HasPrefix(other, id) && resource["type"] != endpoints || match[1] == id && a.Resources[id]["type"] == networks {
 				return true
 			}

@@ -208,18 +208,18 @@ const checkingHealth = "WARNING: Checking the health of the function app\n"
 // endless ends an az that never returns.
 const endless = "\n(no end)"
 
-func (c *cloud) upload(flags) {
-	site := c.one(sites, "")
-	if !c.insideNetwork && (!c.appAdmits(operatorAddress) || site["access"] != nil && at(site, "access", "scmIpSecurityRestrictionsUseMain") != true) {
+func (c *cloud) upload(f flags) {
+	site := c.get(named(sites, f.one("name")))
+	if !c.insideNetwork && (!admits(site, operatorAddress) || site["access"] != nil && at(site, "access", "scmIpSecurityRestrictionsUseMain") != true) {
 		refuse("Status Code: 403, Ip Forbidden")
 	}
-	if !c.mayUse(c.appPrincipal(), c.one(storage, "")) || !c.appReaches(c.one(storage, "")) {
+	if !c.mayUse(c.appPrincipal(), c.storageOf(site)) || !c.reaches(site, c.storageOf(site)) {
 		refuse("InaccessibleStorageException")
 	}
 	c.uploads++
-	if c.Code = !c.brokenCode; !c.appRuns() && c.oldCLI {
+	if site["code"] = !c.brokenCode; !runs(site) && c.oldCLI {
 		refuse(checkingHealth + endless)
-	} else if !c.appRuns() {
+	} else if !runs(site) {
 		refuse(checkingHealth + "Deployment was successful but the app appears to be unhealthy.")
 	}
 }
@@ -238,6 +238,7 @@ func (c *cloud) rest(f flags) any {
 		refuse("MissingApiVersionParameter")
 	}
 	is := func(wanted, ending string) bool { return method == wanted && strings.HasSuffix(id, ending) }
+	app, _, _ := strings.Cut(id, "/config/")
 	switch {
 	case is("", "/secrets"):
 		return object{"value": mapped(c.all(secrets), func(secret object) any {
@@ -250,12 +251,12 @@ func (c *cloud) rest(f flags) any {
 			return object{"name": path.Base(text(diagnostic, "id")), "properties": diagnostic["properties"]}
 		})}
 	case is("", "/config/configreferences/appsettings"):
-		status := map[bool]string{true: "Resolved", false: "AccessToKeyVaultDenied"}[c.Resolved]
+		status := map[bool]string{true: "Resolved", false: "AccessToKeyVaultDenied"}[c.get(app)["resolved"] == true]
 		return object{"value": []any{object{"name": "WEIR_API_KEY", "properties": object{"status": status}}}}
 	case is("", ""):
 		return c.get(id)
 	case is("post", "/config/configreferences/appsettings/refresh"):
-		c.resolveKeys()
+		c.resolveKeys(c.get(app))
 	case is("post", "/listSecrets"):
 		c.get(path.Dir(id))
 		return object{"primaryKey": sampleKey}

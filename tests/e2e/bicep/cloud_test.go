@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -71,7 +72,9 @@ func newCloud(t *testing.T) *cloud {
 func released(t *testing.T) *cloud {
 	saved, err := os.ReadFile("testdata/released.json")
 	rig.Must(t, err)
-	return cloudFrom(t, saved)
+	c := cloudFrom(t, saved)
+	maps.Copy(c.one(sites, ""), object{"code": oldCode, "resolved": true})
+	return c
 }
 
 func cloudFrom(t *testing.T, saved []byte) *cloud {
@@ -142,24 +145,26 @@ func (c *cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	toGateway := r.URL.Path == "/gateway/sample/healthz"
+	host, route, _ := strings.Cut(r.URL.Path[1:], "/")
+	site := c.siteAt(host)
 	switch {
 	case toGateway && r.Header.Get("Ocp-Apim-Subscription-Key") != sampleKey:
 		w.WriteHeader(http.StatusUnauthorized)
 	case toGateway && (c.gatewayCutOff || !c.gatewayDecides()):
 		http.Error(w, "The rate limiter is unavailable.", http.StatusServiceUnavailable)
 	case toGateway:
-	case !c.insideNetwork && !c.appAdmits(operatorAddress):
+	case !c.insideNetwork && !admits(site, operatorAddress):
 		w.Header().Set("x-ms-forbidden-ip", operatorAddress)
 		w.WriteHeader(http.StatusForbidden)
-	case !c.appRuns():
+	case !runs(site):
 		http.Error(w, "Function host is not running.", http.StatusServiceUnavailable)
 	case c.weir != nil:
-		reply := c.weir.Do(http.MethodGet, strings.TrimPrefix(r.URL.Path, "/app"), "")
+		reply := c.weir.Do(http.MethodGet, "/"+route, "")
 		w.WriteHeader(reply.Status)
 		fmt.Fprintf(w, "%s", reply.Body)
 	default:
 		c.probes++
-		fmt.Fprintf(w, `{"ready":true,"degraded":%t}`, !c.appReaches(c.store()) || c.flapping && c.probes%2 == 0)
+		fmt.Fprintf(w, `{"ready":true,"degraded":%t}`, !c.usesStores(site) || c.flapping && c.probes%2 == 0)
 	}
 }
 

@@ -45,6 +45,7 @@ func TestARerunConvergesAfterAFailureAtEachStep(t *testing.T) {
 	}{
 		"first":   {newCloud, "deploy.sh", privately, "."},
 		"upgrade": {released, "deploy.sh", privately, "keyvault|/secrets|^deployment|config-zip|Assigned|put Microsoft.(Web/sites|Cache/redisEnterprise|.*/namedValues)$"},
+		"regions": {released, "deploy.sh", []string{"regions=" + two}, "^deployment group create|config-zip|put Microsoft.(Web/sites|Cache/redisEnterprise|.*/namedValues)$"},
 		"recover": {deleted, "deploy.sh", nil, "^group|deleted|recover|rest put|/service/[^/]*$"},
 		"destroy": {deployed, "destroy.sh", nil, "."},
 	} {

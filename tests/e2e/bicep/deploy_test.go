@@ -40,12 +40,13 @@ func TestDeployingAgainChangesOnlyWhatIsGiven(t *testing.T) {
 	given := map[string]string{
 		"location": "northeurope", "store": "existing-redis", "redisSku": "Balanced_B5", "existingRedisId": theirRedis,
 		"existingApimId": theirGateway, "apimSku": "Developer", "sampleApi": "true", "network": "private", "addressPrefix": "10.1.0.0/24",
+		"regions": "northeurope", "regionsAddressPrefix": "10.2.0.0/20",
 		"appAccess": "public", "auth": "entra", "existingEntraClientId": "the-client", "alwaysReady": "5", "rollingUpdates": "false",
 		"maxInstances": "7", "concurrency": "9", "refusalAlertThreshold": "11", "dailyLogGb": "3", "alertEmails": `["a@example.com"]`,
 		"alertPhones": `[{"countryCode":"44","number":"7700900000"}]`, "alertWebhooks": `["ftp://hooks.example/?a=b c"]`,
 		"settings": `{"WEIR_NAMESPACE":"shop"}`,
 	}
-	scripts := strings.Fields("name operatorId apiKeys adminKeys rulesFile savedSettings closeNetwork entraClientId grantedGateway addGatewayDiagnostic gatewayInsightsId")
+	scripts := strings.Fields("name operatorId apiKeys adminKeys rulesFile savedSettings closeNetwork entraClientId grantedGateway addGatewayDiagnostic gatewayInsightsId knownRegions servingRegions")
 	words := []string{"RULES=shop.yaml"}
 	for name := range c.template["parameters"].(object) {
 		if value, ok := given[name]; ok {
@@ -128,7 +129,7 @@ func TestARunningWeirMovesToAPrivateNetworkAndAnIdentityWithNoGap(t *testing.T) 
 	// A later run opens nothing but the app, and deploys once.
 	c.commands = nil
 	c.step = func(name string, effect func()) {
-		if effect(); len(slices.DeleteFunc(c.public(), func(kind string) bool { return kind == sites })) > 0 || c.appAdmits("198.51.100.1") {
+		if effect(); len(slices.DeleteFunc(c.public(), func(kind string) bool { return kind == sites })) > 0 || admits(c.one(sites, ""), "198.51.100.1") {
 			t.Errorf("after %s, %v are public", name, c.public())
 		}
 	}

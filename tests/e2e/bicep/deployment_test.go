@@ -16,8 +16,9 @@ type scope struct {
 	template object
 	given    object
 	group    string
-	index    float64
-	item     any
+	index    float64 // in the loop of a resource or an output
+	inner    float64 // in the loop of a property
+	items    object  // the variables of lambdas
 	nodes    *[]*node
 }
 
@@ -68,10 +69,18 @@ func (s *scope) copies(loop any) (scopes []*scope) {
 	}
 	for i := range int(s.value(at(loop, "count")).(float64)) {
 		inner := *s
-		inner.index = float64(i)
+		if at(loop, "input") != nil && at(loop, "name") != nil {
+			inner.inner = float64(i)
+		} else {
+			inner.index = float64(i)
+		}
 		scopes = append(scopes, &inner)
 	}
 	return scopes
+}
+
+func (s *scope) repeat(loop any) []any {
+	return mapped(s.copies(loop), func(inner *scope) any { return inner.value(at(loop, "input")) })
 }
 
 // deploy takes the resources in a random order that their dependencies allow, so that a missing one shows.
@@ -89,13 +98,24 @@ func (s *scope) deploy() (outputs object) {
 		for _, inner := range s.copies(at(sources, symbol, "copy")) {
 			n := &node{scope: inner, symbol: symbol, source: sources[symbol].(object)}
 			n.id = resourceID(n.parent(), text(n.source, "type"), strings.Split(n.field("name"), "/"))
+			if n.source["existing"] == nil && slices.ContainsFunc(*s.nodes, func(other *node) bool { return other.id == n.id && other.source["existing"] == nil }) {
+				refuse("InvalidTemplate: %s is defined twice", n.id)
+			}
 			*s.nodes = append(*s.nodes, n)
 		}
 	}
 	for _, i := range s.azure.random.Perm(len(*s.nodes)) {
 		(*s.nodes)[i].deploy()
 	}
-	outputs, _ = s.value(s.template["outputs"]).(object)
+	outputs = object{}
+	declared, _ := s.template["outputs"].(object)
+	for name, output := range declared {
+		if loop := at(output, "copy"); loop != nil {
+			outputs[name] = object{"value": s.repeat(loop)}
+		} else {
+			outputs[name] = s.value(output)
+		}
+	}
 	return outputs
 }
 
@@ -112,7 +132,7 @@ func (n *node) parent() string {
 }
 
 func (n *node) is(name string) bool {
-	return name == n.symbol || name == n.id || name == text(n.source, "copy", "name")
+	return name == n.symbol || name == n.id || name == text(n.source, "copy", "name") || name == n.symbol+"["+show(n.index)+"]"
 }
 
 func (n *node) deploy() {

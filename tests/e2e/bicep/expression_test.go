@@ -41,7 +41,7 @@ func (s *scope) value(node any) any {
 		for key, child := range node {
 			if key == "copy" {
 				for _, loop := range list(child) {
-					result[text(loop, "name")] = mapped(s.copies(loop), func(inner *scope) any { return inner.value(at(loop, "input")) })
+					result[text(loop, "name")] = s.repeat(loop)
 				}
 			} else if value := s.value(child); value != nil {
 				result[s.value(key).(string)] = value
@@ -124,7 +124,9 @@ func (p *parser) operand() expression {
 		case "lambda":
 			return func(item any) any {
 				inner := *s
-				inner.item = item
+				inner.items = object{}
+				maps.Copy(inner.items, s.items)
+				inner.items[show(args[0](s))] = item
 				return args[1](&inner)
 			}
 		}
@@ -140,8 +142,11 @@ func (s *scope) call(name string, args []any) any {
 	case "variables":
 		return s.value(at(s.template, "variables", args[0]))
 	case "lambdaVariables":
-		return s.item
+		return s.items[text(args, 0)]
 	case "copyIndex":
+		if len(args) > 0 {
+			return s.inner
+		}
 		return s.index
 	case "reference":
 		return s.reference(text(args, 0), strings.EqualFold(text(args, 2), "full"))
@@ -199,6 +204,8 @@ var pure = map[string]func(a []any) any{
 	"contains": func(a []any) any {
 		return slices.Contains(list(a[0]), a[1]) || strings.Contains(text(a, 0), text(a, 1))
 	},
+	"startsWith": func(a []any) any { return strings.HasPrefix(text(a, 0), text(a, 1)) },
+	"endsWith":   func(a []any) any { return strings.HasSuffix(text(a, 0), text(a, 1)) },
 	"format": func(a []any) any {
 		pairs := []string{"{{", "{", "}}", "}"}
 		for i, arg := range a[1:] {
@@ -213,7 +220,20 @@ var pure = map[string]func(a []any) any{
 		}
 		return result
 	},
+	"concat":  func(a []any) any { return slices.Concat(mapped(a, list)...) },
+	"last":    func(a []any) any { return list(a[0])[len(list(a[0]))-1] },
+	"indexOf": func(a []any) any { return float64(slices.Index(list(a[0]), a[1])) },
+	"take":    func(a []any) any { return text(a, 0)[:min(len(text(a, 0)), int(a[1].(float64)))] },
 	"union": func(a []any) any {
+		if _, lists := a[0].([]any); lists {
+			var distinct []any
+			for _, item := range slices.Concat(mapped(a, list)...) {
+				if !slices.Contains(distinct, item) {
+					distinct = append(distinct, item)
+				}
+			}
+			return distinct
+		}
 		result := object{}
 		for _, part := range a {
 			maps.Copy(result, part.(object))

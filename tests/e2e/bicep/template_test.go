@@ -112,7 +112,8 @@ func TestEachStoreTierAndNetwork(t *testing.T) {
 				t.Run(fmt.Sprintf("%s/%s/%s", store, tier, network), func(t *testing.T) {
 					a := expanded(t, object{"store": store, "apimSku": tier, "network": network})
 					delete(a.Resources, theirGateway)
-					if a.Code = true; !a.limits() || !a.appReaches(a.one(storage, "")) {
+					site := a.one(sites, "")
+					if site["code"] = true; !a.limits() || !a.reaches(site, a.storageOf(site)) {
 						t.Error("the gateway does not reach the app, or the app its data")
 					}
 					if network == "public" {
@@ -124,7 +125,7 @@ func TestEachStoreTierAndNetwork(t *testing.T) {
 					if want := map[bool][]string{false: {sites}}[joins[tier]]; !slices.Equal(a.public(), want) {
 						t.Errorf("%v are public, want %v", a.public(), want)
 					}
-					if !a.inNetwork(a.store()) || at(a.one("Microsoft.Insights/components", ""), "properties", "DisableLocalAuth") != true {
+					if !a.inNetwork(text(a.one(networks, ""), "id"), a.storeAt(settings(site)["WEIR_STORE"])) || at(a.one("Microsoft.Insights/components", ""), "properties", "DisableLocalAuth") != true {
 						t.Error("the store has no endpoint, or the logs take a key")
 					}
 					delegations := mapped(list(at(a.one(networks, ""), "properties", "subnets")), func(subnet any) string {

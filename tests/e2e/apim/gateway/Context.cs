@@ -14,7 +14,7 @@ public class Context
     public Entity Api, Operation, Product, User;
     public Subscription Subscription;
     public Guid RequestId = Guid.NewGuid();
-    public Deployment Deployment = new();
+    public Deployment Deployment;
     public Request Request;
     public IResponse Response;
     public LastError LastError;
@@ -24,7 +24,7 @@ public class Context
 
 public record Entity(string Id);
 public record Subscription(string Id, DateTime CreatedDate, DateTime? StartDate = null);
-public record Deployment(string Region = "West Europe");
+public record Deployment(string Region);
 public record LastError(string Reason, string Section);
 public record Url(string Host, string Path, string QueryString);
 public record Jwt(string Subject, IReadOnlyDictionary<string, string[]> Claims);

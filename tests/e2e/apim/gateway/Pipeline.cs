@@ -117,7 +117,7 @@ class Pipeline(Context context, Call call, Func<IResponse> backend)
     {
         var draft = new Request();
         Execute(e, draft);
-        var request = new HttpRequestMessage(new(draft.Method), e.Element("set-url").Value) { Content = new StringContent(draft.Body.text) };
+        var request = new HttpRequestMessage(new(draft.Method), (string)Evaluate(e.Element("set-url").Value)) { Content = new StringContent(draft.Body.text) };
         request.Content.Headers.Clear();
         foreach (var (name, values) in draft.headers)
             (name == "Content-Type" ? request.Content.Headers : (HttpHeaders)request.Headers).Add(name, values);

@@ -16,7 +16,7 @@ namespace Apim;
 record Reply(int Status, Dictionary<string, string> Headers, string Body, string Failure);
 
 record Call(
-    string Service, string Tier, double Now, Dictionary<string, string> Fragments, Dictionary<string, string> NamedValues,
+    string Service, string Tier, string Region, double Now, Dictionary<string, string> Fragments, Dictionary<string, string> NamedValues,
     Dictionary<string, string> Tokens, string Policy, string Api, string Method, string Path, string Query, string IP,
     Dictionary<string, string> Headers, string Body, string Subscription, string Product, string User, Reply Backend);
 
@@ -82,7 +82,7 @@ static class Program
         var request = new Request { Method = call.Method, IpAddress = call.IP, OriginalUrl = new("api.example.com", call.Path, call.Query) };
         return new()
         {
-            Request = Fill(request, call.Headers, call.Body), Api = new(call.Api), Operation = new("get-item"),
+            Request = Fill(request, call.Headers, call.Body), Api = new(call.Api), Operation = new("get-item"), Deployment = new(call.Region),
             Subscription = call.Subscription == "" ? null : new(call.Subscription, DateTime.UtcNow.Date.AddDays(-10)),
             Product = Optional(call.Product), User = Optional(call.User),
         };
