@@ -19,6 +19,10 @@ Parameters:
     Type: String
     Default: ""
     Description: Which of Regions this stack is.
+  ApiKeySecret:
+    Type: String
+    Default: ""
+    Description: The ARN of a secret with the API key to use, such as a replica of another region's. The key signs tickets, so regions must share it.
   StoreKeySecret:
     Type: String
     Default: ""
@@ -53,6 +57,7 @@ Rules:
           - !And [!Equals [!Ref Store, ""], !Not [!Equals [!Ref Regions, ""]], !Not [!Equals [!Ref Region, ""]]]
 
 Conditions:
+  HasApiKey: !Not [!Equals [!Ref ApiKeySecret, ""]]
   HasStoreKey: !Not [!Equals [!Ref StoreKeySecret, ""]]
   InVpc: !Not [!Equals [!Join ["", !Ref Subnets], ""]]
 
@@ -91,7 +96,7 @@ Resources:
           WEIR_REGIONS: !Ref Regions
           WEIR_REGION: !Ref Region
           WEIR_STORE_KEY: !If [HasStoreKey, !Sub "{{resolve:secretsmanager:${StoreKeySecret}}}", !Ref AWS::NoValue]
-          WEIR_API_KEY: !Sub "{{resolve:secretsmanager:${ApiKey}}}"
+          WEIR_API_KEY: !If [HasApiKey, !Sub "{{resolve:secretsmanager:${ApiKeySecret}}}", !Sub "{{resolve:secretsmanager:${ApiKey}}}"]
           WEIR_ADMIN_KEY: !Sub "{{resolve:secretsmanager:${AdminKey}}}"
           WEIR_OIDC_ISSUER: !Ref OidcIssuer
           WEIR_OIDC_AUDIENCE: !Ref OidcAudience
@@ -167,6 +172,6 @@ Outputs:
   FunctionArn:
     Value: !GetAtt Weir.Arn
   ApiKeySecret:
-    Value: !Ref ApiKey
+    Value: !If [HasApiKey, !Ref ApiKeySecret, !Ref ApiKey]
   AdminKeySecret:
     Value: !Ref AdminKey
