@@ -85,3 +85,27 @@ func TestAnUpgradeThatBringsUsageDegradesNoCheckAndLosesNoCount(t *testing.T) {
 		t.Errorf("the usage: %s", reply.Body)
 	}
 }
+
+func TestThreeLimitsStayExactBesideEachRelease(t *testing.T) {
+	t.Parallel()
+	const rules = `rules:
+- {name: client, key: [client], rate: 1/day, burst: 100}
+- {name: case, key: [case], algorithm: fixed_window, rate: 150/366day}
+- {name: all, algorithm: sliding_window, rate: 1000/h}`
+	for number, commit := range rig.Releases {
+		released := rig.Release(t, number)
+		for name, b := range map[string]backend{"server": {url: rig.Redis(t).URL}, "cluster": clusterBackend(rig.RedisCluster(t))} {
+			t.Run(commit+" on a "+name, func(t *testing.T) {
+				file := filepath.Join(t.TempDir(), "rules.yaml")
+				rig.WriteFile(t, file, rules)
+				args := append([]string{"--store", b.url, "--rules", file}, patient...)
+				f := fleet{rig.Serve(t, released, b.env, args...), rig.WeirWithEnv(t, b.env, args...)}
+				expectCount(t, "under the client's limit", f.admitsAtOnce(t, 300, check("shared", "abuser")), 100)
+				expectCount(t, "under the shared one", f.admits(80, check("shared", "other")), 50)
+				for _, s := range f {
+					expectCount(t, "left of all", int(s.Check(peek("new", "new")).Limits[2].Remaining), 850)
+				}
+			})
+		}
+	}
+}
