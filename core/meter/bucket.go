@@ -64,14 +64,16 @@ func (s *State) refilledAt(l *Limit, tokens int64) int64 {
 func (s *State) freeAt(l *Limit, level int64) int64 {
 	if s.Spent <= level {
 		return s.At
+	} else if !l.Leased { // spares a copy
+		return s.refilledAt(l, s.Spent-level)
 	}
 	future := *s
-	for l.Leased && future.Sum > level {
+	for future.Sum > level {
 		future.refill(l, future.Entries[0].Expiry)
 	}
 	at := future.refilledAt(l, future.Spent-level)
 	// The leases that are left can hold the level up on the way down.
-	for l.Leased && len(future.Entries) > 0 && future.Entries[0].Expiry < at {
+	for len(future.Entries) > 0 && future.Entries[0].Expiry < at {
 		future.refill(l, future.Entries[0].Expiry)
 		at = future.refilledAt(l, future.Spent-level)
 	}

@@ -109,7 +109,7 @@ func (t *Table) refuse(g *store.Group) (refused bool) {
 		return false
 	}
 	for _, c := range stale {
-		state, mark := t.State(c, g.Now), t.mark(c, g.Now)
+		state, mark := t.states.Read(c.Key, g.Now), t.mark(c, g.Now)
 		if c.Outcome = state.JudgeFair(&c.Charge, mark, g.Now); c.Outcome.Verdict != meter.Fits && !c.Shadow {
 			return false // its wait may be the longer one, or be over
 		}
@@ -124,7 +124,7 @@ func (t *Table) judge(g *store.Group, c *store.Charge, last refusal) (exact bool
 	// Counting from when we asked runs ahead of the store's clock, so nothing that
 	// would fit is refused. The wait gets that lead added, so that it is enough.
 	g.Now = last.storeNow + max(g.Began-last.asked, 0)
-	state, mark := t.State(c, g.Now), t.mark(c, g.Now)
+	state, mark := t.states.Read(c.Key, g.Now), t.mark(c, g.Now)
 	c.Outcome = state.JudgeFair(&c.Charge, mark, g.Now)
 	exact = last.exactUntil == 0 || g.Now+c.Outcome.Wait < last.exactUntil
 	state.DescribeFair(&c.Charge, &c.Outcome, mark, g.Now)
