@@ -12,9 +12,9 @@ const (
 	// is limited by CPU, which fewer and larger calls save.
 	farAway    = 400 * time.Microsecond
 	farOverlap = 4
-	// A call of this many charges saves little by growing, so it may go beside one other,
+	// A call of this many callers or charges saves little by growing, so it may go beside one other,
 	// and the store need not idle while we read a reply.
-	largeCall = 32
+	manyCallers, manyCharges = 32, 96
 )
 
 // lane is a line of calls. The store's mutex guards it.
@@ -34,6 +34,7 @@ type lane struct {
 type call struct {
 	groups  []*store.Group
 	charges int
+	callers int
 	crowded bool // this instance had a large backlog when the call left
 	done    chan struct{}
 }
@@ -49,13 +50,13 @@ func (l *lane) enqueue(groups []*store.Group, charges int) (done <-chan struct{}
 	}
 	c := l.waiting[len(l.waiting)-1]
 	filledBefore := l.filled()
-	c.groups, c.charges = append(c.groups, groups...), c.charges+charges
+	c.groups, c.charges, c.callers = append(c.groups, groups...), c.charges+charges, c.callers+1
 	return c.done, !filledBefore && l.filled()
 }
 
 // filled reports whether the first waiting call should join the only one in flight.
 func (l *lane) filled() bool {
-	return !l.stage.serial && l.calls == 1 && l.waiting[0].charges >= largeCall
+	return !l.stage.serial && l.calls == 1 && (l.waiting[0].callers >= manyCallers || l.waiting[0].charges >= manyCharges)
 }
 
 // untilOverlap is how long until another call may join those in flight. The spacing
