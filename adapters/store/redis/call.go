@@ -150,7 +150,9 @@ type moment struct {
 
 // prepare fills in the request. See start.lua for its arguments.
 func (c *call) prepare(when moment) {
-	args, optional, given := append(c.args[:0], nil, nil, 0), [...]any{"", "", "", "", "", ""}, 1
+	args := c.args[:0]
+	args = append(args, nil, nil, 0)
+	optional, given := [...]any{"", "", "", "", "", ""}, 1
 	if c.plain && !c.mayBeFull {
 		optional[0] = c.packDemands()
 	}
