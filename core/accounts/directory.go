@@ -23,6 +23,7 @@ import (
 	"github.com/weir-limiter/weir/core/documents"
 	"github.com/weir-limiter/weir/core/regions/replica"
 	"github.com/weir-limiter/weir/core/rules"
+	"github.com/weir-limiter/weir/core/upkeep"
 )
 
 // Options configure a Directory. With one store, Replica is nil, and the fields after it are not needed.
@@ -42,7 +43,7 @@ type Directory struct {
 	options         Options
 	present, absent table        // apart, so that made-up values push no account out
 	lostUntil       atomic.Int64 // see feed.Lost
-	warned          atomic.Int64 // when an account's problem was last logged
+	warned          upkeep.Throttle
 	follower
 	*announcer
 	feeds feeds
@@ -118,7 +119,7 @@ func (d *Directory) termsOf(e *entry, set *rules.Set, now int64) *rules.Terms {
 
 // warn logs once a minute at most.
 func (d *Directory) warn(now int64, message string, details ...any) {
-	if last := d.warned.Load(); now-last > time.Minute.Microseconds() && d.warned.CompareAndSwap(last, now) {
+	if d.warned.Allow(now, time.Minute) {
 		d.options.Log.Warn(message, details...)
 	}
 }

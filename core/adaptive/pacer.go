@@ -44,7 +44,7 @@ type Pacer struct {
 	options  Options
 	paces    sync.Map // by rule name
 	listed   atomic.Pointer[listing]
-	caughtUp atomic.Int64 // when a check last waited for a visit
+	caughtUp upkeep.Throttle // when a check last waited for a visit
 	visiting chan struct{}
 }
 
@@ -67,7 +67,7 @@ func (p *Pacer) Limit(match *rules.Match) *meter.Limit {
 	pace := p.paceOf(match.Rule)
 	// A check's timeout is running, so all its rules together get only a part of it.
 	now, timeout := p.options.Clock(), p.options.Documents.Timeout
-	if last := p.caughtUp.Load(); pace.overdue(now) && max(now-last, last-now) > timeout.Microseconds() && p.caughtUp.CompareAndSwap(last, now) {
+	if pace.overdue(now) && p.caughtUp.Allow(now, timeout) {
 		pace.tryVisit(context.Background(), match.Rule, timeout/4)
 	}
 	return pace.viewOf(match.Rule).limit(match)

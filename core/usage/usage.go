@@ -52,7 +52,7 @@ type Keeper struct {
 	courier courier
 
 	running atomic.Int32 // goroutines that no Task waits for
-	warned  atomic.Int64
+	warned  upkeep.Throttle
 }
 
 // New does no I/O. Run the Keeper's Tasks.
@@ -86,7 +86,7 @@ func (k *Keeper) inBackground(work func()) {
 
 // trouble logs at most one line a minute. What failed is tried again.
 func (k *Keeper) trouble(ctx context.Context, what string, cause error) {
-	if now, last := store.Now(), k.warned.Load(); cause != nil && ctx.Err() == nil && now-last > time.Minute.Microseconds() && k.warned.CompareAndSwap(last, now) {
+	if cause != nil && ctx.Err() == nil && k.warned.Allow(store.Now(), time.Minute) {
 		k.Log.Warn(what, "cause", cause)
 	}
 }

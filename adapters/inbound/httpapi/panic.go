@@ -4,18 +4,19 @@ import (
 	"cmp"
 	"log/slog"
 	"runtime/debug"
-	"sync/atomic"
 	"time"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/weir-limiter/weir/core/upkeep"
 )
 
 // Panics logs at most one panic a minute.
-type Panics struct{ logged atomic.Int64 }
+type Panics struct{ logged upkeep.Throttle }
 
 // Note logs a recovered panic with its stack. A nil log is the default one.
 func (p *Panics) Note(log *slog.Logger, cause any) {
-	if now, last := time.Now().Unix(), p.logged.Load(); now-last >= 60 && p.logged.CompareAndSwap(last, now) {
+	if p.logged.Allow(time.Now().UnixMicro(), time.Minute) {
 		cmp.Or(log, slog.Default()).Error("a request panicked", "cause", cause, "stack", string(debug.Stack()))
 	}
 }

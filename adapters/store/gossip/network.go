@@ -11,10 +11,11 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/memberlist"
+
+	"github.com/weir-limiter/weir/core/upkeep"
 )
 
 // listen starts memberlist, which finds the peers and encrypts all that passes between them.
@@ -135,16 +136,12 @@ func (delegate) MergeRemoteState([]byte, bool)   {}
 
 // throttledLog logs one network error in ten seconds, so that stray packets cannot fill a log.
 type throttledLog struct {
-	log  *slog.Logger
-	last atomic.Int64
+	log    *slog.Logger
+	logged upkeep.Throttle
 }
 
 func (c *throttledLog) add(cause error) {
-	const secondsApart = 10
-	if cause == nil {
-		return
-	}
-	if now, last := time.Now().Unix(), c.last.Load(); now-last >= secondsApart && c.last.CompareAndSwap(last, now) {
+	if cause != nil && c.logged.Allow(time.Now().UnixMicro(), 10*time.Second) {
 		c.log.Warn("gossip trouble", "cause", cause)
 	}
 }

@@ -182,7 +182,7 @@ func (r *Replica) review(s *state, name string) {
 type term struct {
 	ended     atomic.Bool
 	confirmed atomic.Int64 // when the store last took its beat
-	warned    atomic.Int64
+	warned    upkeep.Throttle
 
 	mu   sync.Mutex
 	next *state // what the next beat writes; it is replaced, never changed
@@ -248,7 +248,7 @@ func (r *Replica) asCopier(from, to string, work func(context.Context, route) er
 
 // trouble logs at most one line a minute. What failed is tried again.
 func (r *Replica) trouble(ctx context.Context, t *term, cause error, details ...any) {
-	if last := t.warned.Load(); cause != nil && ctx.Err() == nil && since(last) > time.Minute && t.warned.CompareAndSwap(last, store.Now()) {
+	if cause != nil && ctx.Err() == nil && t.warned.Allow(store.Now(), time.Minute) {
 		r.options.Log.Warn("not copied between regions yet", append(details, "cause", cause)...)
 	}
 }
