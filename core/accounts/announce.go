@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir-limiter/weir/core/documents"
 	"github.com/weir-limiter/weir/core/store"
+	"github.com/weir-limiter/weir/core/upkeep"
 )
 
 // longestRest bounds the pause between an instance's writes.
@@ -21,14 +22,14 @@ type announcer struct {
 	pending   news
 	queued    int64
 
-	writing   chan struct{} // held during a write; it guards the rest
+	writing   upkeep.Turn // held during a write; it guards the rest
 	written   *documents.Document[feed]
 	told      int64 // how much of the news that was queued
 	restUntil time.Time
 }
 
 func newAnnouncer(client documents.Client) *announcer {
-	return &announcer{writing: make(chan struct{}, 1), written: documents.Open[feed](client, feedKind, feedName)}
+	return &announcer{writing: upkeep.NewTurn(), written: documents.Open[feed](client, feedKind, feedName)}
 }
 
 // queue returns the number of the news.
@@ -54,7 +55,7 @@ func (d *Directory) Announce(ctx context.Context) error {
 func (a *announcer) announce(ctx context.Context, number int64) error {
 	ctx, cancel := context.WithTimeout(ctx, feedKind.Timeout)
 	defer cancel()
-	return inTurn(ctx, a.writing, func() error {
+	return a.writing.Do(ctx, func() error {
 		if a.told >= number {
 			return nil
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir-limiter/weir/core/documents"
 	"github.com/weir-limiter/weir/core/store"
+	"github.com/weir-limiter/weir/core/upkeep"
 )
 
 // follower is an instance's place in the feed.
@@ -17,7 +18,7 @@ type follower struct {
 	// tells that from a store that has come back empty.
 	vouchedUntil atomic.Int64
 
-	following     chan struct{} // held while the feed is read; it guards the rest
+	following     upkeep.Turn // held while the feed is read; it guards the rest
 	followed      *documents.Document[feed]
 	seen          feed
 	seenAt        int64
@@ -26,7 +27,7 @@ type follower struct {
 }
 
 func (d *Directory) openFeed() {
-	d.followed, d.following = documents.Open[feed](d.options.Documents, feedKind, feedName), make(chan struct{}, 1)
+	d.followed, d.following = documents.Open[feed](d.options.Documents, feedKind, feedName), upkeep.NewTurn()
 	d.announcer = newAnnouncer(d.options.Documents)
 	d.fresh = documents.Freshness{Refresh: d.Refresh, Down: d.followed.Down, Patience: d.options.Documents.Timeout}
 }
@@ -56,7 +57,7 @@ func (d *Directory) follow(ctx context.Context) (rereading []*flight, err error)
 	if !d.options.InUse() {
 		return nil, nil
 	}
-	err = inTurn(ctx, d.following, func() error {
+	err = d.following.Do(ctx, func() error {
 		asked := store.Now()
 		_, err := d.followed.Read(ctx)
 		if err == nil && d.seen.ID != "" && cmp.Or(d.followed.Value, new(feed)).ID != d.seen.ID && d.options.Replica.Several() {
@@ -99,15 +100,5 @@ func (d *Directory) takeUp(latest feed) {
 	}
 	if d.seen, d.lost = latest, d.Lost(); len(changed) > 0 {
 		d.rereading = d.doubt(changed, d.seenAt)
-	}
-}
-
-func inTurn(ctx context.Context, turn chan struct{}, call func() error) error {
-	select {
-	case turn <- struct{}{}:
-		defer func() { <-turn }()
-		return call()
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

@@ -37,8 +37,6 @@ func read(ctx context.Context, doc *documents.Document[page]) (page, error) {
 	return *doc.Value, nil
 }
 
-func (t *ring) save(ctx context.Context) error { return t.append(ctx, t.pending(), t.saved) }
-
 // append tells stored of the last entry of each write. One whose reply was lost is appended again, and listed once.
 func (t *ring) append(ctx context.Context, pending []Entry, stored func(Entry)) error {
 	for len(pending) > 0 {
@@ -77,7 +75,7 @@ func (t *ring) close(ctx context.Context, full page) error {
 
 func (t *ring) entries(ctx context.Context) ([]Entry, error) {
 	entries := slices.Clone(t.pending())
-	err := t.inTurn(ctx, func(ctx context.Context) error {
+	err := t.turn.Do(ctx, func() error {
 		open, err := read(ctx, t.open)
 		closed, unread := t.closedPages(ctx, max(open.Number-ringSize, 0), open.Number)
 		for _, p := range append(closed, open) {

@@ -115,13 +115,13 @@ type ring struct {
 	last    int64 // the time of the latest entry
 	failing bool
 
-	turn   chan struct{} // guards the rest
+	turn   upkeep.Turn // guards the rest
 	open   *documents.Document[page]
 	closed [ringSize]*documents.Document[page]
 }
 
 func newRing(name string, client documents.Client, log *slog.Logger) *ring {
-	t := &ring{client: client, log: log, turn: make(chan struct{}, 1), open: documents.Open[page](client, kind, name)}
+	t := &ring{client: client, log: log, turn: upkeep.NewTurn(), open: documents.Open[page](client, kind, name)}
 	for i := range t.closed {
 		t.closed[i] = documents.Open[page](client, kind, fmt.Sprint(name, ".", i))
 	}
@@ -170,7 +170,7 @@ func (t *ring) flush(ctx context.Context) {
 	if len(t.pending()) == 0 {
 		return
 	}
-	err := t.inTurn(ctx, t.save)
+	err := t.turn.Do(ctx, func() error { return t.append(ctx, t.pending(), t.saved) })
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err != nil && !t.failing {
@@ -190,14 +190,4 @@ func (t *ring) saved(last Entry) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.unsaved = t.unsaved[slices.IndexFunc(t.unsaved, func(e Entry) bool { return e.ID == last.ID })+1:]
-}
-
-func (t *ring) inTurn(ctx context.Context, call func(context.Context) error) error {
-	select {
-	case t.turn <- struct{}{}:
-		defer func() { <-t.turn }()
-		return call(ctx)
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

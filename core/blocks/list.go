@@ -24,6 +24,7 @@ import (
 	"github.com/weir-limiter/weir/core/regions/replica"
 	"github.com/weir-limiter/weir/core/rules"
 	"github.com/weir-limiter/weir/core/store"
+	"github.com/weir-limiter/weir/core/upkeep"
 )
 
 // Options configure a List.
@@ -52,14 +53,14 @@ type List struct {
 	mu      sync.Mutex
 	changes []*change // that wait for the turn
 
-	turn chan struct{} // guards the rest
+	turn upkeep.Turn // guards the rest
 	shared
 	copied copied
 }
 
 // New returns the list as the disk has it. It does not ask the store.
 func New(options Options) *List {
-	l := &List{options: options, turn: make(chan struct{}, 1)}
+	l := &List{options: options, turn: upkeep.NewTurn()}
 	l.head = documents.Open[head](options.Store, kind, headName)
 	l.freshness = documents.Freshness{Refresh: l.Refresh, Down: l.head.Down, Patience: options.Store.Timeout}
 	l.view.Store(&view{indexOf(nil), indexOf(nil)})

@@ -32,12 +32,10 @@ type shared struct {
 // Refresh takes up what other instances have changed, and gives the store back what it
 // has lost. Call it at least once a second.
 func (l *List) Refresh(ctx context.Context) error {
-	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return l.turn.Do(ctx, func() error { return l.refresh(ctx) })
+}
+
+func (l *List) refresh(ctx context.Context) error {
 	bounded, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 	err := l.pull(bounded)

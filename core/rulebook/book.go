@@ -12,6 +12,7 @@ import (
 	"github.com/weir-limiter/weir/core/regions/replica"
 	"github.com/weir-limiter/weir/core/rules"
 	"github.com/weir-limiter/weir/core/store"
+	"github.com/weir-limiter/weir/core/upkeep"
 )
 
 // Options configure a Book. File or Documents says who owns the rules.
@@ -63,7 +64,7 @@ type Book struct {
 	fresh   documents.Freshness
 	topic   *replica.Topic
 
-	turn   chan struct{} // held from reading or writing the store until the result is published; it guards the rest
+	turn   upkeep.Turn // held from reading or writing the store until the result is published; it guards the rest
 	stored *documents.Document[history]
 	failed time.Time // when a read last did
 }
@@ -81,7 +82,7 @@ func New(options Options, text []byte) (*Book, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Book{options: options, initial: string(text), turn: make(chan struct{}, 1), stored: documents.Open[history](options.Documents, kind, name)}
+	b := &Book{options: options, initial: string(text), turn: upkeep.NewTurn(), stored: documents.Open[history](options.Documents, kind, name)}
 	b.fresh = documents.Freshness{Refresh: b.Refresh, Down: b.stored.Down, Patience: options.Documents.Timeout}
 	b.topic = options.Replica.Share(name, documents.Merging(kind, name, b.newer))
 	if options.File != "" {

@@ -39,13 +39,7 @@ func (b *Book) Refresh(ctx context.Context) error {
 func (b *Book) inTurn(ctx context.Context, call func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, kind.Timeout)
 	defer cancel()
-	select {
-	case b.turn <- struct{}{}:
-		defer func() { <-b.turn }()
-		return call(ctx)
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return b.turn.Do(ctx, func() error { return call(ctx) })
 }
 
 // takeUp puts the store's document in force, or mends it if the store has lost a save.

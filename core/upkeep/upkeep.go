@@ -1,5 +1,6 @@
 // Package upkeep runs periodic work on a timer and also when requests arrive,
 // since a serverless process is frozen between calls and its timers with it.
+// It also has the lock and the throttle that such work needs.
 package upkeep
 
 import (

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir-limiter/weir/core/documents"
 	"github.com/weir-limiter/weir/core/store"
+	"github.com/weir-limiter/weir/core/upkeep"
 )
 
 // Topic is some documents that all regions share. It is nil with one store, and its methods then do nothing.
@@ -27,7 +28,7 @@ type pair struct {
 	born  [2]int64
 	begun atomic.Int64 // calls of copy
 
-	turn turn // guards the rest
+	turn upkeep.Turn // guards the rest
 	copy documents.Copy
 	done int64 // the last of those that succeeded
 }
@@ -49,7 +50,7 @@ func (t *Topic) copy(ctx context.Context, from, to Member, pass documents.Pass) 
 	t.mu.Lock()
 	p := t.pairs[ids]
 	if p == nil || p.born != born { // what it remembers of a store that has lost data is wrong
-		p = &pair{born: born, turn: newTurn(), copy: t.copier(from.Documents, to.Documents)}
+		p = &pair{born: born, turn: upkeep.NewTurn(), copy: t.copier(from.Documents, to.Documents)}
 		t.pairs[ids] = p
 	}
 	t.mu.Unlock()
@@ -57,7 +58,7 @@ func (t *Topic) copy(ctx context.Context, from, to Member, pass documents.Pass) 
 		pass.ApartSince = to.state.From[from.Name].through()
 	}
 	before := p.begun.Load()
-	return p.turn.do(ctx, func() (err error) {
+	return p.turn.Do(ctx, func() (err error) {
 		if p.done <= before || pass.Thorough { // callers who arrive during one copy share the next
 			number := p.begun.Add(1)
 			if err = p.copy(ctx, pass); err == nil {

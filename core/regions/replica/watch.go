@@ -27,7 +27,7 @@ type watch struct {
 	wasWhole atomic.Bool
 	term     atomic.Pointer[term] // while this instance is the copier
 
-	turn    turn // guards the rest
+	turn    upkeep.Turn // guards the rest
 	doc     *documents.Document[state]
 	age     age   // the highest that it has shown
 	movedAt int64 // when that last grew, by this instance's clock
@@ -39,7 +39,7 @@ type sighting struct {
 }
 
 func newWatch() *watch {
-	w := &watch{turn: newTurn()}
+	w := &watch{turn: upkeep.NewTurn()}
 	w.seen.Store(&sighting{state: new(state)})
 	return w
 }
@@ -74,7 +74,7 @@ func (r *Replica) LookAgain(ctx context.Context) { r.look(ctx, r.Home(), nil) }
 // look reads a store's state. then, if set, gets it in the same turn, with the highest age that anyone has seen.
 func (r *Replica) look(ctx context.Context, m Member, then func(w *watch, stored *state, known age)) {
 	w := r.watches[m.Name]
-	_ = w.turn.do(ctx, func() error { // the sighting has the error
+	_ = w.turn.Do(ctx, func() error { // the sighting has the error
 		known := w.age
 		for _, other := range r.Members() {
 			known = older(known, other.state.From[m.Name].age)
@@ -250,20 +250,5 @@ func (r *Replica) asCopier(from, to string, work func(context.Context, route) er
 func (r *Replica) trouble(ctx context.Context, t *term, cause error, details ...any) {
 	if cause != nil && ctx.Err() == nil && t.warned.Allow(store.Now(), time.Minute) {
 		r.options.Log.Warn("not copied between regions yet", append(details, "cause", cause)...)
-	}
-}
-
-// turn is a lock that a caller can stop waiting for.
-type turn chan struct{}
-
-func newTurn() turn { return make(turn, 1) }
-
-func (t turn) do(ctx context.Context, work func() error) error {
-	select {
-	case t <- struct{}{}:
-		defer func() { <-t }()
-		return work()
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }
