@@ -61,7 +61,7 @@ func (s *Saved) over(old *record, set *rules.Set) *record {
 
 // Name shows a secret as its fingerprint.
 func (s *Saved) Name() string {
-	return s.Attribute + "=" + cmp.Or(s.Value, fmt.Sprintf("sha256:%x", s.Sum[:6]))
+	return s.Attribute + "=" + cmp.Or(s.Value, s.Fingerprint())
 }
 
 // Masked hides the attributes that the rules have made secret since the account was saved.
@@ -69,7 +69,7 @@ func Masked(set *rules.Set, a rules.Account) rules.Account {
 	a.Attributes = maps.Clone(a.Attributes)
 	for name, text := range a.Attributes {
 		if set.HidesHolder(name, text) {
-			a.Attributes[name] = set.Show("secret", text)
+			a.Attributes[name] = rules.Fingerprint(text)
 		}
 	}
 	return a

@@ -59,7 +59,7 @@ func (s *Set) Holder(attribute, text string) (h Holder, value string, fault *Fau
 	switch problem := textProblem(value); {
 	case value == "":
 		return h, "", &Fault{Message: "the value is missing", Mend: "give the " + attribute + " whose account this is"}
-	case isFingerprint(value):
+	case IsFingerprint(value):
 		return h, "", &Fault{Message: "the value is a fingerprint, which names no account", Mend: "give the " + attribute + " itself, or its whole digest"}
 	case problem != "" && (!secret || len(value) <= maxAccountText):
 		return h, "", &Fault{Message: "the value " + problem, Mend: textMend}

@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"crypto/sha256"
 	"encoding/hex"
 	"slices"
 	"strings"
@@ -24,13 +23,37 @@ func (s *Set) Show(attribute, value string) string {
 	if value == "" || !s.IsSecret(attribute) && !s.inSecretPath(attribute, value) {
 		return value
 	}
-	sum := sha256.Sum256([]byte(value))
-	return "sha256:" + hex.EncodeToString(sum[:6])
+	return Fingerprint(value)
 }
 
-func isFingerprint(text string) bool {
-	digits, found := strings.CutPrefix(text, "sha256:")
-	return found && len(digits) == 12 && strings.Trim(digits, "0123456789abcdef") == ""
+const fingerprintPrefix, fingerprintBytes = "sha256:", 6
+
+// Fingerprint is what is shown in place of a secret: the start of its SHA-256.
+func Fingerprint(value string) string { return spellFingerprint(sumOf(value)) }
+
+// Fingerprint is that of the holder's value.
+func (h Holder) Fingerprint() string { return spellFingerprint(h.Sum) }
+
+func spellFingerprint(sum valueSum) string {
+	return fingerprintPrefix + hex.EncodeToString(sum[:fingerprintBytes])
+}
+
+// FingerprintOfDigest returns the fingerprint of the value that a digest stands for, or "" if the text is no digest.
+func FingerprintOfDigest(text string) string {
+	if !strings.HasPrefix(text, DigestPrefix) {
+		return ""
+	}
+	digest, fault := digestPattern(text)
+	if fault != nil {
+		return ""
+	}
+	return spellFingerprint(*digest[0].sum)
+}
+
+// IsFingerprint reports whether the text has the form of one.
+func IsFingerprint(text string) bool {
+	digits, found := strings.CutPrefix(text, fingerprintPrefix)
+	return found && len(digits) == 2*fingerprintBytes && strings.Trim(digits, "0123456789abcdef") == ""
 }
 
 // isSecretAddress finds a secret ip under the name client, as gateways give it too.

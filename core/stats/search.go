@@ -107,7 +107,7 @@ func matcher(set *rules.Set, filter rules.Attribute) func(Refusal) bool {
 	var m rules.Matches
 	set.Match(&m, []rules.Attribute{filter}, 0)
 	counted := m.Value(filter.Name)
-	forms := []string{filter.Value, printable(counted), set.Show("secret", counted)}
+	forms := []string{filter.Value, printable(counted), rules.Fingerprint(counted)}
 	return func(r Refusal) bool {
 		switch {
 		case filter.Name == "rule":

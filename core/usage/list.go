@@ -190,10 +190,10 @@ func (l *Listing) filterBy(key map[string]string, known []string) error {
 	return nil
 }
 
-const fingerprintLength, digestLength = len("sha256:") + 12, len(rules.DigestPrefix) + 64
+const digestLength = len(rules.DigestPrefix) + 64
 
 func isMasked(text string) bool {
-	return strings.Contains(text, rules.DigestPrefix) || len(text) == fingerprintLength && strings.HasPrefix(text, "sha256:")
+	return strings.Contains(text, rules.DigestPrefix) || rules.IsFingerprint(text)
 }
 
 // shown masks the values that have become secret since they were written.
@@ -213,7 +213,7 @@ func shown(set *rules.Set, o *owner) *owner {
 func (l *Listing) matches(o *owner) bool {
 	for name, spellings := range l.wanted {
 		value, has := o.Key[name]
-		byFingerprint := len(spellings[0]) == fingerprintLength && strings.HasPrefix(value, "digest:"+spellings[0])
+		byFingerprint := rules.IsFingerprint(spellings[0]) && rules.FingerprintOfDigest(value) == spellings[0]
 		if !has || !slices.Contains(spellings, value) && !byFingerprint {
 			return false
 		}

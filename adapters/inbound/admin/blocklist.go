@@ -93,7 +93,7 @@ func (a *api) reveal(e *rulebook.Edition, given addresses) addresses {
 	places := map[string]int{}
 	given = slices.Compact(slices.Sorted(slices.Values(given)))
 	for i, text := range given {
-		if fingerprint.MatchString(text) {
+		if rules.IsFingerprint(text) {
 			places[text] = i
 		}
 	}

@@ -12,14 +12,11 @@ import (
 	"github.com/weir-limiter/weir/core/rules"
 )
 
-var (
-	fingerprint = regexp.MustCompile(`^sha256:[0-9a-f]{12}$`)
-	digest      = regexp.MustCompile(rules.DigestPrefix + `[0-9a-fA-F]{64}`)
-)
+var digest = regexp.MustCompile(rules.DigestPrefix + `[0-9a-fA-F]{64}`)
 
 // refuseFingerprint fails for what Weir shows in place of a secret, since that is nobody's value.
 func refuseFingerprint(set *rules.Set, attribute, value string) error {
-	if fingerprint.MatchString(value) && (set.IsSecret(attribute) || strings.EqualFold(attribute, "path") || strings.EqualFold(attribute, "client") && set.IsSecret("ip")) {
+	if rules.IsFingerprint(value) && (set.IsSecret(attribute) || strings.EqualFold(attribute, "path") || strings.EqualFold(attribute, "client") && set.IsSecret("ip")) {
 		return malformed("%q is a fingerprint, which names no counter: give the value of %s itself", value, attribute)
 	}
 	return nil
@@ -103,10 +100,10 @@ func conceal(set *rules.Set, rule string, old, now *rules.Node) (_ *rules.Node, 
 	return concealed, err
 }
 
-// showValue spells a value of a condition for the audit trail. A digest starts with its value's fingerprint.
+// showValue spells a value of a condition for the audit trail.
 func showValue(set *rules.Set, attribute, value string) string {
-	if digest.FindString(value) == value && value != "" {
-		return "sha256:" + strings.TrimPrefix(value, rules.DigestPrefix)[:12]
+	if fingerprint := rules.FingerprintOfDigest(value); fingerprint != "" {
+		return fingerprint
 	} else if strings.EqualFold(attribute, "path") && strings.ContainsAny(value, "*{") && set.SecretInPattern(attribute, value) == "" {
 		return value
 	}
