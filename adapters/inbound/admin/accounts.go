@@ -232,7 +232,7 @@ func accountFailure(err error, outcome string) error {
 	case errors.Is(err, documents.ErrUnreadable), errors.Is(err, documents.ErrNoRecords):
 		return failure{fasthttp.StatusConflict, err}
 	case errors.Is(err, store.ErrBadCursor):
-		return malformed(`"after" takes the "next" of the page before`)
+		return malformed(wrongAfter)
 	}
 	return fail(fasthttp.StatusServiceUnavailable, "the store failed (%w)%s", err, outcome)
 }

@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-limiter/weir/core/rules"
-	"github.com/weir-limiter/weir/core/store"
 )
 
 // maxStates is how many rules an account's answer shows.
@@ -17,13 +16,10 @@ const maxStates = 100
 
 // statesOf shows the counters whose whole key the account gives, under the rules that could apply to it.
 func (a *api) statesOf(set *rules.Set, attribute, value string) ([]*keyState, error) {
-	if a.refreshBlocks(); a.Blocks != nil {
-		set = a.Blocks.Over(set, store.Now())
-	}
 	states, given := make([]*keyState, 0, maxStates), []rules.Attribute{{Name: attribute, Value: value}}
 	var reads errgroup.Group
 	defer reads.Wait() //nolint:errcheck // on the way out with another error
-	for _, rule := range set.Rules {
+	for _, rule := range a.withBlocks(set).Rules {
 		if value == "" || rule.Base == nil || rule.Mode == rules.Off || len(rule.Key) == 0 || len(states) == maxStates {
 			continue
 		}

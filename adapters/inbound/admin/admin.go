@@ -40,7 +40,7 @@ import (
 //go:embed openapi.json
 var OpenAPI []byte
 
-// Options are what the routes work on. All but Blocks and Accounts are required.
+// Options are what the routes work on. All but Blocks, Accounts and Regions are required.
 type Options struct {
 	Book      *rulebook.Book
 	Blocks    *blocks.List
@@ -60,6 +60,10 @@ type Options struct {
 
 // Upgrading reports whether instances of the first release share the store.
 func (o *Options) Upgrading() bool { return o.Oldest() == release.First }
+
+func notWhileUpgrading(what string) error {
+	return fail(fasthttp.StatusConflict, "%s would not bind the instances of an earlier release that may share this store, so nothing was saved. Send it again once they have stopped", what)
+}
 
 type api struct {
 	Options
@@ -225,6 +229,8 @@ func readJSON(ctx *fasthttp.RequestCtx, into any, example string) error {
 	}
 	return nil
 }
+
+const wrongAfter = `"after" takes the "next" of the page before`
 
 // readQuery returns the parameters of a listing: "after", its filters, and the size of its page.
 func readQuery(ctx *fasthttp.RequestCtx, filters ...string) (query map[string]string, limit int, err error) {

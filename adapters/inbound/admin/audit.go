@@ -99,7 +99,7 @@ func auditFilter(query map[string]string) (func(audit.Entry) bool, error) {
 	if action != "" && !slices.Contains(audit.Actions, action) {
 		return nil, malformed("there is no action %.40q: give one of %s", action, audit.Actions)
 	} else if after != "" && !entryID.MatchString(after) {
-		return nil, malformed(`"after" takes the "next" of the page before, not %.40q`, after)
+		return nil, malformed("%s, not %.40q", wrongAfter, after)
 	}
 	since, badSince := readTime(query, "since")
 	until, badUntil := readTime(query, "until")

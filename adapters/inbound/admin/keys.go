@@ -13,7 +13,6 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"github.com/weir-limiter/weir/adapters/inbound/answer"
 	"github.com/weir-limiter/weir/adapters/inbound/httpapi"
 	"github.com/weir-limiter/weir/core/audit"
 	"github.com/weir-limiter/weir/core/limiter"
@@ -152,11 +151,15 @@ func (a *api) findKey(name keyName) (*namedKey, error) {
 	if err != nil {
 		return nil, malformed("bad request: %w", err)
 	}
-	set := a.latest().Set
+	return a.locate(a.withBlocks(a.latest().Set), name.Rule, check.Attributes)
+}
+
+// withBlocks lays the latest blocks and temporary overrides over the rules.
+func (a *api) withBlocks(set *rules.Set) *rules.Set {
 	if a.refreshBlocks(); a.Blocks != nil {
 		set = a.Blocks.Over(set, store.Now())
 	}
-	return a.locate(set, name.Rule, check.Attributes)
+	return set
 }
 
 func (a *api) locate(set *rules.Set, name string, attributes []rules.Attribute) (*namedKey, error) {
@@ -196,28 +199,4 @@ func withinNetworks(attributes []rules.Attribute) []rules.Attribute {
 		}
 	}
 	return inside
-}
-
-type matched struct {
-	counter
-	Action rules.Action `json:"action"`
-	Mode   rules.Mode   `json:"mode"`
-}
-
-// try answers what a check would, and spends nothing.
-func (a *api) try(ctx *fasthttp.RequestCtx) error {
-	request, err := readTry(ctx.PostBody())
-	if err != nil {
-		return malformed("bad request: %w", err)
-	}
-	request.Peek = true
-	a.latest()
-	a.refreshBlocks()
-	var d limiter.Decision
-	a.Engine.Check(context.Background(), request, &d)
-	list := []matched{}
-	for i, m := range d.Matches.List {
-		list = append(list, matched{counterOf(&d.Matches, i), m.Rule.Action, m.Rule.Mode})
-	}
-	return reply(ctx, map[string]any{"answer": json.RawMessage(answer.AppendWholeJSON(nil, &d)), "matched": list})
 }

@@ -66,7 +66,7 @@ func (a *api) listOverrides(ctx *fasthttp.RequestCtx) error {
 	if err != nil {
 		return err
 	} else if after := query["after"]; after != "" && !overrideCursor.MatchString(after) {
-		return malformed(`"after" takes the "next" of the page before, not %.40q`, after)
+		return malformed("%s, not %.40q", wrongAfter, after)
 	}
 	e, page := a.latest(), overridePage{Overrides: []listedOverride{}}
 	for _, o := range a.allOverrides(e) {

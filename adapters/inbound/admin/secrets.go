@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/valyala/fasthttp"
-
 	"github.com/weir-limiter/weir/adapters/rulefile"
 	"github.com/weir-limiter/weir/core/rules"
 )
@@ -123,8 +121,4 @@ func (a *api) checkDigests(old, now string) error {
 		}
 	}
 	return nil
-}
-
-func notWhileUpgrading(what string) error {
-	return fail(fasthttp.StatusConflict, "%s would not bind the instances of an earlier release that may share this store, so nothing was saved. Send it again once they have stopped", what)
 }

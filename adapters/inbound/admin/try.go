@@ -2,9 +2,13 @@ package admin
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 
+	"github.com/valyala/fasthttp"
+
+	"github.com/weir-limiter/weir/adapters/inbound/answer"
 	"github.com/weir-limiter/weir/adapters/inbound/httpapi"
 	"github.com/weir-limiter/weir/core/limiter"
 	"github.com/weir-limiter/weir/core/rules"
@@ -34,4 +38,28 @@ func readTry(body []byte) (*limiter.Request, error) {
 		request.AddDescriptor(d)
 	}
 	return request, nil
+}
+
+type matched struct {
+	counter
+	Action rules.Action `json:"action"`
+	Mode   rules.Mode   `json:"mode"`
+}
+
+// try answers what a check would, and spends nothing.
+func (a *api) try(ctx *fasthttp.RequestCtx) error {
+	request, err := readTry(ctx.PostBody())
+	if err != nil {
+		return malformed("bad request: %w", err)
+	}
+	request.Peek = true
+	a.latest()
+	a.refreshBlocks()
+	var d limiter.Decision
+	a.Engine.Check(context.Background(), request, &d)
+	list := []matched{}
+	for i, m := range d.Matches.List {
+		list = append(list, matched{counterOf(&d.Matches, i), m.Rule.Action, m.Rule.Mode})
+	}
+	return reply(ctx, map[string]any{"answer": json.RawMessage(answer.AppendWholeJSON(nil, &d)), "matched": list})
 }
