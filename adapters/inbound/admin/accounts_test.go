@@ -220,6 +220,12 @@ func TestImportAndSearch(t *testing.T) {
 				t.Errorf("%s lists %d, want %d", query, len(seen), want)
 			}
 		}
+		b.call("GET accounts/tenant?limit=1&limit=2", "", 400, "is given twice")
+		b.call("GET accounts/tenant?limit=0", "", 400, "from 1 to 1000")
+		for _, since := range []string{"2030-01-31", "2030-01-31T18:00:00+01:00", "2030-01-31t18:00z", "2030-01-31%2018:00:00Z", "2030-01-31%2018:00+01:00"} {
+			b.call("GET audit?since="+since, "", 200, "!tenant")
+		}
+		b.call("GET audit?since=2030-01-31%2018:00", "", 400, "a date or a time")
 		b.call("GET accounts/tenant?text=t2&limit=1", "", 200, `"value":"t2"`)
 		b.call("GET accounts/tenant?limit=1 X-Weir-Query text=t%33", "", 200, `"value":"t3"`)
 	})

@@ -234,8 +234,8 @@ const wrongAfter = `"after" takes the "next" of the page before`
 
 // readQuery returns the parameters of a listing: "after", its filters, and the size of its page.
 func readQuery(ctx *fasthttp.RequestCtx, filters ...string) (query map[string]string, limit int, err error) {
-	const usual, most = 100, 1000
-	query, limit = map[string]string{}, usual
+	const usual, most = "100", 1000
+	query = map[string]string{}
 	for key, value := range ctx.QueryArgs().All() {
 		switch name := string(key); {
 		case name == "code": // Azure's function key
@@ -244,14 +244,15 @@ func readQuery(ctx *fasthttp.RequestCtx, filters ...string) (query map[string]st
 		case len(value) == 0:
 		case query[name] != "":
 			return nil, 0, malformed("%q is given twice", name)
-		case name != "limit":
-			query[name] = string(value)
 		default:
-			if limit, _ = strconv.Atoi(string(value)); limit < 1 || limit > most {
-				return nil, 0, malformed(`"limit" must be from 1 to %d, not %.40q`, most, value)
-			}
+			query[name] = string(value)
 		}
 	}
+	text := cmp.Or(query["limit"], usual)
+	if limit, _ = strconv.Atoi(text); limit < 1 || limit > most {
+		return nil, 0, malformed(`"limit" must be from 1 to %d, not %.40q`, most, text)
+	}
+	delete(query, "limit")
 	return query, limit, nil
 }
 

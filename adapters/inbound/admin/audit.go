@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir-limiter/weir/adapters/inbound/httpapi"
 	"github.com/weir-limiter/weir/core/audit"
+	"github.com/weir-limiter/weir/core/rules"
 )
 
 const (
@@ -111,11 +112,12 @@ func auditFilter(query map[string]string) (func(audit.Entry) bool, error) {
 }
 
 func readTime(query map[string]string, name string) (time.Time, error) {
-	text := strings.ReplaceAll(query[name], " ", "+") // the offset's sign, if it was not escaped
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if moment, err := time.Parse(layout, text); err == nil || text == "" {
-			return moment, nil
-		}
+	text := query[name]
+	if space := strings.LastIndexByte(text, ' '); space > len(time.DateOnly) {
+		text = text[:space] + "+" + text[space+1:] // the offset's sign, which was not escaped
+	}
+	if moment, err := rules.ParseTime(text); err == nil || text == "" {
+		return moment, nil
 	}
 	return time.Time{}, malformed("%q must be a date or a time, such as 2030-01-31T18:00:00Z, not %.40q", name, query[name])
 }
