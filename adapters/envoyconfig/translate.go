@@ -254,7 +254,7 @@ func literal(key, value string) string {
 	_, notNetwork := netip.ParsePrefix(value)
 	if notNetwork == nil && key != "masked_remote_address" || strings.HasPrefix(value, rules.DigestPrefix) || strings.ContainsAny(value, "*“‘„") ||
 		new(rules.Set).IsSecret(key) {
-		return fmt.Sprintf("%s%x", rules.DigestPrefix, sha256.Sum256([]byte(value)))
+		return rules.Digest(value)
 	}
 	return value
 }

@@ -21,6 +21,9 @@ func sumOf(counted string) valueSum {
 
 func spellDigest(sum valueSum) string { return DigestPrefix + hex.EncodeToString(sum[:]) }
 
+// Digest returns what stands for a value, as it is counted, in a condition.
+func Digest(value string) string { return spellDigest(sumOf(value)) }
+
 // Exactly returns what to write in a temporary override's match for one part of a key, as it is counted, and for no other.
 func (s *Set) Exactly(rule *Rule, part Attribute) string {
 	_, notNetwork := netip.ParsePrefix(part.Value)
@@ -29,7 +32,7 @@ func (s *Set) Exactly(rule *Rule, part Attribute) string {
 	case part.Value == "" || notNetwork == nil && (!rule.keyFixes(part.Name) || form == ipForm || form == clientForm && strings.Contains(part.Value, ":")):
 		return part.Value
 	case notNetwork == nil, strings.ContainsAny(part.Value, "*{}%"), strings.HasPrefix(part.Value, DigestPrefix), form == ipForm && !isAddress(part.Value):
-		return spellDigest(sumOf(part.Value)) // written out, it would be a pattern or a fault
+		return Digest(part.Value) // written out, it would be a pattern or a fault
 	}
 	return part.Value
 }

@@ -228,7 +228,7 @@ func (k *Keeper) waitingFor(c *limiter.Billed, end int64) Waiting {
 	w.Owner = &owner{Key: map[string]string{}, From: m.Windows(c.Match).Start(end), Scope: shortened(c.Rule.Scope(tier), maxValue), Unit: c.Rule.Unit}
 	for _, a := range m.AppendKey(nil, c.Match) {
 		if m.Show(a, c.Decision.Request.Views) != a.Value {
-			w.Owner.Key[a.Name] = digestOf(a.Value)
+			w.Owner.Key[a.Name] = rules.Digest(a.Value)
 		} else {
 			w.Owner.Key[a.Name] = strings.Clone(shortened(a.Value, min(maxValue, maxKey/len(w.Names))))
 		}
@@ -239,14 +239,11 @@ func (k *Keeper) waitingFor(c *limiter.Billed, end int64) Waiting {
 // A value is kept whole if it can have an account, and a key fits a record even if JSON escapes each byte.
 const maxValue, maxKey = 512, 2048
 
-// digestOf spells a secret as its account does.
-func digestOf(value string) string { return rules.HolderOf("", value).Digest() }
-
 // shortened also tells apart the values that JSON would spell alike.
 func shortened(value string, most int) string {
 	valid := strings.ToValidUTF8(value[:min(len(value), most)], "")
 	if valid == value {
 		return value
 	}
-	return valid + "…" + digestOf(value)
+	return valid + "…" + rules.Digest(value)
 }

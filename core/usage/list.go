@@ -182,7 +182,7 @@ func (l *Listing) filterBy(key map[string]string, known []string) error {
 			return fmt.Errorf("%w: %.40q is no parameter, and no attribute of the rule's key (%s)", ErrBadQuery, name, strings.Join(known, ", "))
 		}
 		value := l.keeper.Rules().Normal(name, text)
-		l.wanted[name] = []string{text, value, digestOf(value), shortened(value, maxValue)}
+		l.wanted[name] = []string{text, value, rules.Digest(value), shortened(value, maxValue)}
 		if !isMasked(text) && value == text { // another spelling may be from before an edit of ignore_case
 			l.values[name] = value
 		}
@@ -204,7 +204,7 @@ func shown(set *rules.Set, o *owner) *owner {
 		} else if at := len(value) - digestLength; at >= 0 && strings.HasPrefix(value[at:], rules.DigestPrefix) {
 			o.Key[name] = value[at:] // it is one, or was shortened to end in one
 		} else {
-			o.Key[name] = digestOf(value)
+			o.Key[name] = rules.Digest(value)
 		}
 	}
 	return o
