@@ -35,12 +35,12 @@ type flight struct {
 	key    key
 	holder rules.Holder
 	sentAt int64 // 0 while it waits
-	// doubted says that a change was announced after it was sent, and named that it was to this account.
-	doubted, named bool
+	// Since it was sent, some change that may concern it was announced, or one to this very account.
+	mayBeStale, announced bool
 
 	done   chan struct{}
 	failed bool
-	next   *flight // the read that follows one that was named
+	next   *flight // the read that follows one during which a change was announced
 }
 
 // Fetch implements limiter.Accounts. It takes half of the store's timeout at most, which leaves
@@ -59,7 +59,7 @@ func (d *Directory) Fetch(values []rules.Attribute, began int64) bool {
 	for i, w := range wanted {
 		// Another check's read may have ended since this one looked.
 		if e := d.entries[tagOf(w.holder)]; e != nil && began < e.usableUntil.Load() {
-			flights[i] = landed
+			flights[i] = alreadyRead
 		} else {
 			flights[i] = d.ask(w.key, w.holder)
 		}
@@ -113,7 +113,8 @@ func (d *Directory) Read(ctx context.Context, set *rules.Set, holders []rules.Ho
 	return terms, nil
 }
 
-var landed = func() *flight {
+// alreadyRead stands for a read that is not needed.
+var alreadyRead = func() *flight {
 	f := &flight{done: make(chan struct{})}
 	close(f.done)
 	return f
@@ -145,7 +146,7 @@ func (d *Directory) reread(e *entry, now int64) {
 // ask returns nil if too many reads are waiting.
 func (d *Directory) ask(k key, h rules.Holder) *flight {
 	t, queue := tagOf(h), &d.others
-	if e := d.entries[t]; e != nil && (e.content != nil || e.named) {
+	if e := d.entries[t]; e != nil && (e.content != nil || e.announced) {
 		queue = &d.known
 	}
 	if d.flights[t] == nil && len(*queue) < maxWaiting {
@@ -210,11 +211,11 @@ func (d *Directory) remember(f *flight, found documents.Entry[record]) {
 		e.content = d.contentOf(f.holder.Attribute, found.Value.account())
 	case found.Err != nil:
 		d.warn(now, "an account cannot be read; its checks are degraded", "cause", found.Err)
-	case found.Value == nil && old != nil && !old.named && now < d.lostUntil.Load(): // nobody deleted it
+	case found.Value == nil && old != nil && !old.announced && now < d.lostUntil.Load(): // nobody deleted it
 		e.content = old.content
 	}
 	e.rereadAt.Store(now + (rereadAfter + rand.N(rereadAfter/2)).Microseconds())
-	if e.usableUntil.Store(never); f.doubted {
+	if e.usableUntil.Store(never); f.mayBeStale {
 		e.doubt(0)
 	}
 	home := &d.present
@@ -227,7 +228,7 @@ func (d *Directory) remember(f *flight, found documents.Entry[record]) {
 	if d.entries[t] = e; old != nil {
 		old.leave()
 	}
-	if e.named = f.named; e.named {
+	if e.announced = f.announced; e.announced {
 		f.next = d.ask(e.key, e.holder)
 	}
 }
@@ -264,17 +265,17 @@ func (d *Directory) doubt(changed []tag, since int64) (started []*flight) {
 			e.doubt(since)
 		}
 		for _, f := range d.flights {
-			f.doubted = f.sentAt != 0
+			f.mayBeStale = f.sentAt != 0
 		}
 	}
 	for _, t := range changed {
 		f := d.flights[t]
 		if f != nil && f.sentAt != 0 {
-			f.doubted, f.named = true, true
+			f.mayBeStale, f.announced = true, true
 		}
 		if e := d.entries[t]; e != nil {
 			e.doubt(since)
-			e.named = true
+			e.announced = true
 			f = d.ask(e.key, e.holder)
 		}
 		if f != nil {

@@ -44,7 +44,7 @@ type entry struct {
 	rereadAt    atomic.Int64 // from then on, a use has it read again in the background
 	place       *place
 	unreadable  bool
-	named       bool         // the feed has named it since the read
+	announced   bool         // a change to it has been announced since the read
 	*content                 // nil if there is no account
 	usableUntil atomic.Int64 // from then on, a check waits for that read
 	readAt      int64

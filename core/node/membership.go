@@ -156,6 +156,14 @@ func (n *Node) Oldest() release.Number {
 	return oldest
 }
 
+// AwaitOldest is Oldest for a caller that can wait for a new node's first count of its fleet.
+func (n *Node) AwaitOldest() release.Number {
+	for began := time.Now(); n.Oldest() == release.Unknown && n.Outage() == nil && time.Since(began) < startPatience; {
+		time.Sleep(upkeep.Tick)
+	}
+	return n.Oldest()
+}
+
 // Outage returns why the node does without its own store or a part of it, or nil.
 func (n *Node) Outage() error {
 	if n.own == nil {

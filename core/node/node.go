@@ -73,13 +73,13 @@ type Node struct {
 	Replica   *replica.Replica // likewise
 	Crossings regions.Crossings
 
-	options  Options
-	secret   *limiter.StoredSecret // nil with TicketKeys
-	secrets  *replica.Topic
-	tasks    []upkeep.Task
-	schedule *upkeep.Schedule
-	bans     *banLog
-	halted   atomic.Bool
+	options     Options
+	secret      *limiter.StoredSecret // nil with TicketKeys
+	secretTopic *replica.Topic
+	tasks       []upkeep.Task
+	schedule    *upkeep.Schedule
+	bans        *banLog
+	halted      atomic.Bool
 	membership
 	start
 }
@@ -112,8 +112,8 @@ func New(o Options) (*Node, error) {
 	n.tasks = append(n.tasks, n.Audit.Task())
 	n.openRecords()
 	if len(o.TicketKeys) == 0 {
-		if n.secret = limiter.NewStoredSecret(n.Documents); n.secrets != nil {
-			n.secret.Gather = n.secrets.Pull
+		if n.secret = limiter.NewStoredSecret(n.Documents); n.secretTopic != nil {
+			n.secret.Gather = n.secretTopic.Pull
 		}
 		engine.Secrets, n.tasks = n.secret, append(n.tasks, upkeep.Task{Every: time.Second, Run: n.secret.Sync})
 	}
@@ -161,6 +161,14 @@ func (n *Node) catchUp(now int64) (waited bool) {
 	}
 	waited = n.Regions != nil && n.Regions.CatchUp(now)
 	return n.catchUpWithEdits(now) || waited
+}
+
+// catchUpWithEdits waits for the rules, the blocks and the changes to accounts, but never for a second timeout.
+func (n *Node) catchUpWithEdits(now int64) (waited bool) {
+	late := func() bool { return waited && store.Now()-now >= n.Documents.Timeout.Microseconds() }
+	waited = n.Book.CatchUp(now)
+	waited = !late() && n.Blocks.CatchUp(now) || waited
+	return !late() && n.Accounts.CatchUp(now) || waited
 }
 
 func (n *Node) observe(d *limiter.Decision) {

@@ -25,7 +25,7 @@ func (n *Node) openReplica() {
 	}
 	n.Replica = replica.New(o)
 	n.Replica.Share("credited", credited.Copier)
-	n.secrets = n.Replica.Share("ticket-secret", limiter.SecretCopier)
+	n.secretTopic = n.Replica.Share("ticket-secret", limiter.SecretCopier)
 	n.Documents, n.tasks = n.Replica.Documents(), append(n.tasks, n.Replica.Tasks()...)
 }
 

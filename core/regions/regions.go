@@ -13,7 +13,7 @@ import (
 
 // The most regions at one time, and in a roster's whole life.
 const (
-	MaxActive  = 5
+	maxActive  = 5
 	MaxMembers = 32
 )
 

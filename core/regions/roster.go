@@ -20,11 +20,6 @@ type Member struct {
 	Retired int64 `json:"retired,omitempty"` // 0 if it is not
 }
 
-// ActiveAt reports whether it had joined by then, and was not yet retired.
-func (m Member) ActiveAt(moment int64) bool {
-	return m.Joined <= moment && (m.Retired == 0 || moment < m.Retired)
-}
-
 // ID returns the place of the member of that name, or -1. A name is never used twice.
 func (r Roster) ID(name string) int {
 	return slices.IndexFunc(r.Members, func(m Member) bool { return m.Name == name })

@@ -13,8 +13,8 @@ var namePattern = regexp.MustCompile(`^[a-z][a-z0-9-]{0,31}$`)
 // CheckNames returns what is wrong with a list of regions, and the name of the own one. It repeats
 // no name that is not valid, since that may be a store's URL with its password.
 func CheckNames(names []string, own string) error {
-	if len(names) > MaxActive {
-		return fmt.Errorf("there are %d regions, and the most is %d", len(names), MaxActive)
+	if len(names) > maxActive {
+		return fmt.Errorf("there are %d regions, and the most is %d", len(names), maxActive)
 	}
 	for i, name := range names {
 		if !namePattern.MatchString(name) {

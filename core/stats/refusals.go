@@ -86,8 +86,8 @@ func (l *refusalList) add(d *limiter.Decision, reason int) {
 		return
 	}
 	a := l.allowanceOf(d.Rule.Name)
-	values, admitted := l.admit(d, match, a)
-	if !admitted {
+	values, hasRoom := l.chargeNewKey(d, match, a)
+	if !hasRoom {
 		a.unlisted++
 		return
 	}
@@ -126,8 +126,8 @@ func (l *refusalList) identify(d *limiter.Decision, match int, limit *limiter.Li
 	return id
 }
 
-// admit charges a new key to one of the rule's allowances, if that has room, and returns the hashes of its values.
-func (l *refusalList) admit(d *limiter.Decision, match int, a *allowance) ([]uint64, bool) {
+// chargeNewKey charges a new key to one of the rule's allowances, if that has room, and returns the hashes of its values.
+func (l *refusalList) chargeNewKey(d *limiter.Decision, match int, a *allowance) ([]uint64, bool) {
 	if len(l.listed) >= maxListed || a.newKeys+1 > newKeysAtOnce && a.repeats+1 > repeatsAtOnce {
 		return nil, false
 	}

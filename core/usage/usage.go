@@ -11,6 +11,16 @@
 //
 // Every step can be repeated. Window.Noted only spares the repetition: it is 1 once the record
 // exists, plus the highest share that has gone to the outbox.
+//
+// The types that this takes:
+//
+//	window  a rule and an end, which name a collection
+//	period  a window's entry in the catalogue
+//	place   a counter and an end
+//	part    one run of charges at a place; amount is its copy in a record
+//	sight   what a read of the counter showed of a place
+//	job     a place whose record is yet to be brought up to date
+//	chore   a window whose counters are yet to be copied and dropped
 package usage
 
 import (

@@ -53,8 +53,7 @@ func (w *Watcher) hasLasted(ctx context.Context, name string, holds bool, long t
 	case t == nil:
 		w.troubles[name] = &trouble{since: now()}
 	case !t.due && now().Sub(t.since) >= long:
-		won, err := w.Stats.Claim(ctx, name, t.since.Add(-together))
-		t.due, t.told = true, won || err != nil && w.drawn()
+		t.due, t.told = true, w.speaks(ctx, name, t.since.Add(-together))
 		return t.told
 	}
 	return false

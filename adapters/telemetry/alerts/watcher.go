@@ -106,7 +106,13 @@ func (w *Watcher) first(ctx context.Context, event string) bool {
 		return false
 	}
 	w.claimed[event] = at
-	won, err := w.Stats.Claim(ctx, event, at.Add(-quietFor))
+	return w.speaks(ctx, event, at.Add(-quietFor))
+}
+
+// speaks reports whether it falls to this instance to tell of the event: it is the first to claim
+// it since that time or, without the store, it is one of the few that are drawn.
+func (w *Watcher) speaks(ctx context.Context, event string, since time.Time) bool {
+	won, err := w.Stats.Claim(ctx, event, since)
 	return won || err != nil && w.drawn()
 }
 

@@ -43,7 +43,7 @@ func (a age) compare(b age) int {
 	return cmp.Or(cmp.Compare(a.Born, b.Born), cmp.Compare(a.Beat, b.Beat))
 }
 
-func older(a, b age) age {
+func higher(a, b age) age {
 	if a.compare(b) < 0 {
 		return b
 	}

@@ -77,7 +77,7 @@ func (r *Replica) look(ctx context.Context, m Member, then func(w *watch, stored
 	_ = w.turn.Do(ctx, func() error { // the sighting has the error
 		known := w.age
 		for _, other := range r.Members() {
-			known = older(known, other.state.From[m.Name].age)
+			known = higher(known, other.state.From[m.Name].age)
 		}
 		if w.doc == nil {
 			w.doc = documents.Open[state](m.Documents, stateKind, stateName)
@@ -167,7 +167,7 @@ func (r *Replica) review(s *state, name string) {
 	for _, m := range r.Members() {
 		if l := s.From[m.Name]; m.Name != name {
 			if roots = append(roots, m.state.Roots...); l.Born == m.state.Born {
-				l.age = older(l.age, m.state.age)
+				l.age = higher(l.age, m.state.age)
 				s.From[m.Name] = l
 			}
 			filled := l.Filled == era && l.through() != 0
