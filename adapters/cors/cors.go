@@ -50,7 +50,9 @@ func (a *Allowance) Take(address string) bool {
 	for bucket, now := a.bucket(address), time.Now().UnixNano(); ; {
 		was := bucket.Load()
 		next := max(was, now) + int64(freeEvery)
-		if next-now > int64(freeAtOnce*freeEvery) {
+		if next-now > int64(2*freeAtOnce*freeEvery) { // the clock was set back
+			next = now + int64(freeEvery)
+		} else if next-now > int64(freeAtOnce*freeEvery) {
 			return false
 		}
 		if bucket.CompareAndSwap(was, next) {
