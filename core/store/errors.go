@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
+	"sync"
 )
 
 // What a store's errors mean. Any other error is a failure of the store. Nothing was
@@ -18,6 +20,11 @@ var (
 	// ErrMisconfigured is a store that cannot work until its set-up changes.
 	ErrMisconfigured = errors.New("the store is not set up for Weir")
 )
+
+// Misconfigured returns an ErrMisconfigured with its cause.
+func Misconfigured(format string, args ...any) error {
+	return fmt.Errorf("%w: "+format, append([]any{ErrMisconfigured}, args...)...)
+}
 
 // IsFailure reports whether err says that the store is not working.
 func IsFailure(err error) bool {
@@ -40,4 +47,19 @@ func (u *Unsure) Unwrap() error { return u.Err }
 func MayHaveApplied(err error) bool {
 	_, unsure := errors.AsType[*Unsure](err)
 	return unsure
+}
+
+// AskUntilAnswered makes an Unsure's Applied of ask. It lets one caller ask at a time, and remembers the first answer.
+func AskUntilAnswered(ask func(context.Context) (bool, error)) func(context.Context) (bool, error) {
+	var mu sync.Mutex
+	var answered, applied bool
+	return func(ctx context.Context) (_ bool, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if !answered {
+			applied, err = ask(ctx)
+			answered = err == nil
+		}
+		return applied, err
+	}
 }

@@ -151,10 +151,10 @@ func checkContainer(reply azcosmos.ContainerResponse, err error) error {
 	}
 	container := reply.ContainerProperties
 	if paths := container.PartitionKeyDefinition.Paths; !slices.Equal(paths, []string{"/id"}) {
-		return misconfigured("the container is partitioned by %q: create one with partition key /id", paths)
+		return store.Misconfigured("the container is partitioned by %q: create one with partition key /id", paths)
 	}
 	if container.DefaultTimeToLive == nil {
-		return misconfigured("the container has no default TTL, so counters would never be deleted: set its default TTL to -1")
+		return store.Misconfigured("the container has no default TTL, so counters would never be deleted: set its default TTL to -1")
 	}
 	return nil
 }

@@ -123,7 +123,7 @@ func (s *Store) withDocument(ctx context.Context, name string, do func(*entry) e
 		return err
 	}
 	// A hash fits the 101 bytes of a partition key, whatever the names.
-	key := store.KeyOf(fmt.Appendf(nil, "%q%q", s.namespace, name))
+	key := store.KeyOfName(s.namespace, name)
 	entry, err := s.cache.hold(ctx, "doc"+hex.EncodeToString(key[:]))
 	if err != nil {
 		return err

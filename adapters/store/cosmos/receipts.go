@@ -7,7 +7,6 @@ import (
 	"hash/crc32"
 	"math/rand/v2"
 	"slices"
-	"sync"
 
 	"github.com/weir-limiter/weir/core/meter"
 	"github.com/weir-limiter/weir/core/store"
@@ -60,28 +59,22 @@ type lostWrite struct {
 	id, etag string // of the item, and the one that it was to follow
 	receipt  receipt
 	lapses   int64 // when an item that it created may be deleted
-
-	mu                sync.Mutex
-	answered, applied bool
 }
 
 // inquiry returns the write's store.Unsure.Applied.
 func (s *Store) inquiry(w *lostWrite) func(context.Context) (bool, error) {
-	return func(ctx context.Context) (bool, error) {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		for !w.answered {
+	return store.AskUntilAnswered(func(ctx context.Context) (bool, error) {
+		for {
 			switch applied, err := s.ask(ctx, w); {
 			case err == nil:
-				w.answered, w.applied = true, applied
+				return applied, nil
 			case !outrun(err):
 				return false, err
 			case !sleep(ctx, clashWait/2+jitter(clashWait)):
 				return false, store.ErrBusy
 			}
 		}
-		return w.applied, nil
-	}
+	})
 }
 
 // ask reports whether the write may have been applied, and if not, sees that it never is.

@@ -58,7 +58,7 @@ func (item *recordItem) record(etag string) store.Record {
 }
 
 func (s *Store) prefixOf(in store.Collection) string {
-	hash := store.KeyOf(fmt.Appendf(nil, "%q%q", s.namespace, in.Name))
+	hash := store.KeyOfName(s.namespace, in.Name)
 	return "rec" + hex.EncodeToString(hash[:])
 }
 

@@ -61,9 +61,9 @@ func meaning(reply *http.Response) error {
 	case status == http.StatusNotFound:
 		return errAbsent
 	case status == http.StatusUnauthorized:
-		return misconfigured("Cosmos DB rejects the credentials: give the account's current read-write key, or an identity of its tenant (%s)", describe(reply))
+		return store.Misconfigured("Cosmos DB rejects the credentials: give the account's current read-write key, or an identity of its tenant (%s)", describe(reply))
 	case status == http.StatusForbidden && substatus != subRegionMoved && substatus != subRegionRemoved && substatus != subStorageFull:
-		return misconfigured("Cosmos DB denies access: let this address through the account's firewall, "+
+		return store.Misconfigured("Cosmos DB denies access: let this address through the account's firewall, "+
 			"and give an identity the role Cosmos DB Built-in Data Contributor (%s)", describe(reply))
 	}
 	return &failure{text: describe(reply), landed: write && (status == http.StatusRequestTimeout || status >= http.StatusInternalServerError)}
@@ -71,12 +71,8 @@ func meaning(reply *http.Response) error {
 
 var (
 	errOutOfUnits  = fmt.Errorf("%w: Cosmos DB is out of request units", store.ErrThrottled)
-	errNoContainer = misconfigured("the Cosmos DB database or container does not exist: create it with partition key /id and default TTL -1")
+	errNoContainer = store.Misconfigured("the Cosmos DB database or container does not exist: create it with partition key /id and default TTL -1")
 )
-
-func misconfigured(format string, args ...any) error {
-	return fmt.Errorf("%w: "+format, append([]any{store.ErrMisconfigured}, args...)...)
-}
 
 // describe gives the status and the start of the server's own explanation.
 func describe(reply *http.Response) string {

@@ -13,6 +13,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
 	"github.com/weir-limiter/weir/adapters/store/internal/refresh"
+	"github.com/weir-limiter/weir/core/store"
 )
 
 // tokens keeps an Entra token fresh in the background. The SDK would renew it inside
@@ -33,7 +34,7 @@ func (t *tokens) GetToken(context.Context, policy.TokenRequestOptions) (azcore.A
 func (t *tokens) fetch(ctx context.Context) (time.Time, error) {
 	token, err := t.source.GetToken(ctx, policy.TokenRequestOptions{Scopes: []string{t.scope}})
 	if rejected(err) {
-		return time.Time{}, misconfigured("Entra gives no token for Cosmos DB: check the identity and AZURE_CLIENT_ID (%w)", err)
+		return time.Time{}, store.Misconfigured("Entra gives no token for Cosmos DB: check the identity and AZURE_CLIENT_ID (%w)", err)
 	} else if err != nil {
 		return time.Time{}, fmt.Errorf("getting an Entra token for Cosmos DB: %w", err)
 	}

@@ -13,6 +13,8 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+
+	"github.com/weir-limiter/weir/core/store"
 )
 
 const (
@@ -123,7 +125,7 @@ func (w *wire) readAccount(ctx context.Context, request *policy.Request) (*http.
 		return nil, err
 	}
 	if account.EnableMultipleWriteLocations {
-		return nil, misconfigured("the Cosmos DB account takes writes in several regions, where an ETag guards nothing: turn multi-region writes off")
+		return nil, store.Misconfigured("the Cosmos DB account takes writes in several regions, where an ETag guards nothing: turn multi-region writes off")
 	}
 	return reply, nil
 }

@@ -107,7 +107,7 @@ func (s *servers) checkNode(ctx context.Context, n *node, tag byte) (found abili
 	)
 	n.do(ctx, tried, loaded, byHash, document, memory, crdt)
 	if strings.Contains(crdt.Val(), "crdt_config_version") {
-		return found, misconfigured("this Redis is active-active, so its regions would erase each other's charges: give each region a database of its own")
+		return found, store.Misconfigured("this Redis is active-active, so its regions would erase each other's charges: give each region a database of its own")
 	}
 	found.evicts = evictionOf(memory.Val())
 	switch failed := tried.Val(); {
@@ -119,11 +119,11 @@ func (s *servers) checkNode(ctx context.Context, n *node, tag byte) (found abili
 	case passingFault.MatchString(failed[1]):
 		return found, errors.New(failed[1])
 	default:
-		return found, misconfigured("Redis refuses '%s' in a script, and Weir needs each command and permission that docs/reference/redis.md lists: %s", failed[0], failed[1])
+		return found, store.Misconfigured("Redis refuses '%s' in a script, and Weir needs each command and permission that docs/reference/redis.md lists: %s", failed[0], failed[1])
 	}
 	switch {
 	case isScriptFault(loaded.Err()):
-		return found, misconfigured("this server cannot run Weir's script: %s", loaded.Err().Error())
+		return found, store.Misconfigured("this server cannot run Weir's script: %s", loaded.Err().Error())
 	case goredis.IsPermissionError(byHash.Err()) || isUnknownCommand(byHash.Err()):
 		return found, byHash.Err()
 	case goredis.IsPermissionError(document.Err()):
@@ -175,7 +175,7 @@ func (n *node) explainReplica(ctx context.Context, err error) error {
 	}
 	replication := goredis.NewStringCmd(ctx, "info", "replication")
 	if n.do(ctx, replication); strings.Contains(replication.Val(), "master_link_status:up") {
-		return misconfigured("the Redis at %s is a replica: name its primary, or a Sentinel", n.addr)
+		return store.Misconfigured("the Redis at %s is a replica: name its primary, or a Sentinel", n.addr)
 	}
 	n.renew() // the name may lead to the new primary by now
 	return err

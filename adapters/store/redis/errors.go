@@ -3,7 +3,6 @@ package redis
 import (
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"regexp"
 	"strings"
 
@@ -53,10 +52,6 @@ func mayHaveRun(err error) bool {
 	return !isRefusal(err) || lostByProxy.MatchString(err.Error())
 }
 
-func misconfigured(format string, args ...any) error {
-	return fmt.Errorf("%w: "+format, append([]any{store.ErrMisconfigured}, args...)...)
-}
-
 // explain names the mend for a failure to connect that will not pass by itself.
 func explain(err error) error {
 	var cause string
@@ -78,5 +73,5 @@ func explain(err error) error {
 	default:
 		return err
 	}
-	return misconfigured("%s: %w", cause, err)
+	return store.Misconfigured("%s: %w", cause, err)
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/weir-limiter/weir/core/store"
 )
 
 // A receipt tells later whether a call that got no reply has run. It is a key that one call
@@ -104,24 +106,14 @@ var fence = newScript(fmt.Sprintf(`
 
 // inquiry returns the store.Unsure.Applied of the call that holds the receipt.
 func (s *Store) inquiry(r *receipt) func(context.Context) (bool, error) {
-	var (
-		kept              = s.receipts.keep(r)
-		mu                sync.Mutex
-		answered, applied bool
-	)
-	return func(ctx context.Context) (bool, error) {
-		mu.Lock()
-		defer mu.Unlock()
-		if answered {
-			return applied, nil
-		}
+	kept := s.receipts.keep(r)
+	return store.AskUntilAnswered(func(ctx context.Context) (bool, error) {
 		ran, err := s.ask(ctx, kept)
 		if err == nil {
-			answered, applied = true, ran
 			s.receipts.settled(kept)
 		}
 		return ran, err
-	}
+	})
 }
 
 // ask reports whether the call that held the receipt may have run, and if not, sees that it never does.

@@ -88,7 +88,7 @@ type sets struct {
 
 func (s *Store) setsOf(ctx context.Context, in store.Collection) (sets, error) {
 	l, err := s.connect(ctx, false)
-	hash := store.KeyOf(fmt.Appendf(nil, "%q%q", s.namespace, in.Name))
+	hash := store.KeyOfName(s.namespace, in.Name)
 	return sets{&s.servers, l, fmt.Sprintf("c1%x", hash[:]), in.Bulk}, err
 }
 
@@ -130,7 +130,7 @@ func (c sets) run(ctx context.Context, scripts []*setScript) error {
 		if s.err == nil && s.places != nil && len(s.reply) != len(s.places) {
 			s.err = fmt.Errorf("redis: the script returned %d values for %d records", len(s.reply), len(s.places))
 		} else if isRefusal(s.err) && denied.MatchString(s.err.Error()) {
-			s.err = misconfigured("accounts and usage need the Redis permissions +zadd +zrem +zrangebylex +pttl: %w", s.err)
+			s.err = store.Misconfigured("accounts and usage need the Redis permissions +zadd +zrem +zrangebylex +pttl: %w", s.err)
 		}
 	}
 	return nil

@@ -34,7 +34,7 @@ func (s *servers) askSentinel(ctx context.Context, addr string, old *layout) (*l
 	if err := primary.Err(); err != nil && !errors.Is(err, goredis.Nil) {
 		return nil, sentinelError(err)
 	} else if len(primary.Val()) != 2 {
-		return nil, misconfigured("the Sentinel at %s knows no primary named %q: correct master_name in the URL", addr, master)
+		return nil, store.Misconfigured("the Sentinel at %s knows no primary named %q: correct master_name in the URL", addr, master)
 	}
 	l := newLayout(single, s.node(sentinel.locate(net.JoinHostPort(primary.Val()[0], primary.Val()[1])), false), nil)
 	l.sentinel, l.master, l.peers = sentinel, master, []string{addr}
@@ -58,7 +58,7 @@ func onlyMaster(ctx context.Context, sentinel *node) (string, error) {
 		names = append(names, master["name"])
 	}
 	if slices.Sort(names); len(names) != 1 {
-		return "", misconfigured("the Sentinel at %s watches the primaries %q: name one with ?master_name= in the URL", sentinel.addr, names)
+		return "", store.Misconfigured("the Sentinel at %s watches the primaries %q: name one with ?master_name= in the URL", sentinel.addr, names)
 	}
 	return names[0], nil
 }

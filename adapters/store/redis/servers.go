@@ -15,6 +15,7 @@ import (
 
 	"github.com/weir-limiter/weir/adapters/store/internal/refresh"
 	"github.com/weir-limiter/weir/core/store"
+	"github.com/weir-limiter/weir/core/upkeep"
 )
 
 const (
@@ -35,10 +36,10 @@ type servers struct {
 	life                 context.Context
 	end                  context.CancelFunc
 
-	layout     atomic.Pointer[layout]
-	searching  singleflight.Group
-	searchedAt atomic.Int64 // Unix nanoseconds
-	watching   sync.Once
+	layout    atomic.Pointer[layout]
+	searching singleflight.Group
+	searches  upkeep.Throttle
+	watching  sync.Once
 
 	mu         sync.Mutex
 	nodes      map[nodeName]*node
@@ -110,8 +111,7 @@ func (s *servers) connect(ctx context.Context, search bool) (*layout, error) {
 
 // doubt starts a search, unless one was started just now. The old layout serves meanwhile.
 func (s *servers) doubt() {
-	last, now := s.searchedAt.Load(), time.Now().UnixNano()
-	if (now < last || now-last >= int64(searchEvery)) && s.searchedAt.CompareAndSwap(last, now) {
+	if s.searches.Allow(time.Now().UnixMicro(), searchEvery) {
 		s.searching.DoChan("", s.search)
 	}
 }

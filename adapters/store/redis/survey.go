@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/weir-limiter/weir/core/store"
 )
 
 // survey finds out what answers at an address, and returns the layout that it belongs to.
@@ -38,7 +40,7 @@ func (s *servers) survey(ctx context.Context, addr string, old *layout) (*layout
 	case l.kind != cluster && !slices.Contains(s.at.hosts, addr):
 		return nil, errors.New(addr + " is not a node of a Redis cluster")
 	case l.kind == single && len(s.at.hosts) > 1:
-		return nil, misconfigured("the Redis URL names several hosts, but %s is neither a cluster's node nor a Sentinel: name one server", addr)
+		return nil, store.Misconfigured("the Redis URL names several hosts, but %s is neither a cluster's node nor a Sentinel: name one server", addr)
 	}
 	return l, explain(s.check(ctx, l))
 }
