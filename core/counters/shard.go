@@ -65,7 +65,7 @@ func (s *shard) save(charge *store.Charge, state *meter.State, now int64) {
 	}
 	c.write(state)
 	switch {
-	case charge.Op > meter.Revoke && c.fill != 0: // it came without the counter's limit
+	case charge.Op.LacksLimit() && c.fill != 0:
 	case l.Even && used > 0:
 		c.fill = 1 + full // it admits nothing until all has drained
 	default:

@@ -148,12 +148,12 @@ func (t *Table) Read(key store.Key, now int64) (state meter.State) {
 	return state
 }
 
-// Holds reports whether the charge's key has a counter that is not known to be whole.
-func (t *Table) Holds(c *store.Charge, now int64) bool {
-	s := t.shardOf(c.Key)
+// Holds reports whether the key has a counter that is not known to be whole.
+func (t *Table) Holds(key store.Key, now int64) bool {
+	s := t.shardOf(key)
 	s.Lock()
 	defer s.Unlock()
-	return s.find(c.Key).live(now)
+	return s.find(key).live(now)
 }
 
 // Len counts the keys held, with those that are whole again but not yet swept.

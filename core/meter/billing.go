@@ -64,7 +64,7 @@ func (b *Billing) HasUsage() bool {
 
 // StartsBilling reports whether the charge gives Billing to a counter that has none.
 func (c *Charge) StartsBilling() bool {
-	return c.Op == Grant || c.Op <= CatchUp && c.Limit.Bills() && !c.Legacy
+	return c.Op == Grant || c.Op.counts() && c.Limit.Bills() && !c.Legacy
 }
 
 // judgeWithCredit judges a Take that the window's own allowance has no room for.

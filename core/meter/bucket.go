@@ -1,14 +1,14 @@
 package meter
 
-// refill credits the bucket up to now. Leased tokens may still be spent at any
+// refill brings the bucket up to now. Leased tokens may still be spent at any
 // moment, so the room that they take refills only once their lease has ended.
 func (s *State) refill(l *Limit, now int64) {
 	for l.Leased && len(s.Entries) > 0 && s.Entries[0].Expiry <= now {
 		end := s.Entries[0].Expiry
-		s.credit(l, end)
+		s.accrue(l, end)
 		s.expire(end)
 	}
-	s.credit(l, now)
+	s.accrue(l, now)
 	if len(s.Entries) > 0 && l.Queues() {
 		s.passTurns(l, now)
 		return
@@ -17,9 +17,9 @@ func (s *State) refill(l *Limit, now int64) {
 	s.expire(now)
 }
 
-// credit takes whole tokens off Spent. The fraction of a token stays behind as
+// accrue takes whole tokens off Spent. The fraction of a token stays behind as
 // the gap between At and now, so nothing is lost to rounding.
-func (s *State) credit(l *Limit, now int64) {
+func (s *State) accrue(l *Limit, now int64) {
 	if now < s.At {
 		return
 	}

@@ -3,7 +3,7 @@ package meter
 // Op is what a charge does to a counter.
 type Op uint8
 
-// Only Take can be refused.
+// Only Take can be refused. The methods below go by this order.
 const (
 	// Take spends Cost if it fits. A cost of 0 needs room for 1. In a queue, its turn
 	// is no earlier than Entry.
@@ -40,6 +40,15 @@ const (
 	// Exchange carries out a Move between regions.
 	Exchange
 )
+
+// counts reports whether it spends or returns a cost.
+func (o Op) counts() bool { return o <= CatchUp }
+
+// OnBilling reports whether it is about a fixed window's credits, usage or regions.
+func (o Op) OnBilling() bool { return o >= Grant }
+
+// LacksLimit reports whether its charge may come without the counter's own limit.
+func (o Op) LacksLimit() bool { return o >= Note }
 
 // Charge is one operation on one counter.
 type Charge struct {

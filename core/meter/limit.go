@@ -98,6 +98,13 @@ func (l *Limit) IsFixedWindow() bool { return l.Kernel == LedgerKernel && l.Tail
 // Bills reports whether its counters have Billing even without a credit.
 func (l *Limit) Bills() bool { return l.Retain > 0 || l.Prepaid }
 
+// WithoutBilling returns a copy that keeps no usage and is not prepaid.
+func (l *Limit) WithoutBilling() Limit {
+	plain := *l
+	plain.Retain, plain.Prepaid = 0, false
+	return plain
+}
+
 // Lasting reports whether a charge can count for over a minute, as a quota's does.
 func (l *Limit) Lasting() bool {
 	const minute = 60 * Second

@@ -7,7 +7,7 @@ import "slices"
 type State struct {
 	Spent int64 // tokens out of a bucket
 	At    int64 // a bucket refills from here; a ledger was last charged here. It does not follow a clock back.
-	Carry int64 // credit earned before At, in 1/Period of a token
+	Carry int64 // earned before At, in 1/Period of a token
 	// Ledger is a ledger's entries, or a bucket's leases or booked turns.
 	Ledger
 }
@@ -35,7 +35,7 @@ func (s *State) Judge(c *Charge, now int64) Outcome {
 	}
 	l, charged := c.Limit, s.At
 	s.Advance(l, now)
-	if c.Op >= Note && s.Sum > 0 && l.Kernel == LedgerKernel { // these may not know the day of renewal, which the next check must still see pass
+	if c.Op.LacksLimit() && s.Sum > 0 && l.Kernel == LedgerKernel { // these may not know the day of renewal, which the next check must still see pass
 		s.At = charged
 	}
 	if c.Op != Take {
@@ -106,7 +106,7 @@ func (s *State) commitBucket(c *Charge, o *Outcome, now int64) {
 
 func (s *State) commitLedger(c *Charge, o *Outcome, now int64) {
 	switch {
-	case c.Op > Reset: // the counter has no Billing to change
+	case !c.Op.counts() && c.Op != Reset: // the counter has no Billing to change
 	case c.Op == Give:
 		o.Granted = s.remove(c.Entry, c.Cost)
 	case c.Op == Reset:

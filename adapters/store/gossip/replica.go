@@ -48,7 +48,7 @@ func (r *replica) list(key store.Key, c counter, now int64) {
 	}
 	sample := 8
 	for other := range r.keys {
-		if !r.table.Holds(&store.Charge{Key: other}, now) {
+		if !r.table.Holds(other, now) {
 			delete(r.keys, other)
 		}
 		if sample--; sample == 0 {

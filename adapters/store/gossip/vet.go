@@ -18,9 +18,7 @@ func withoutBilling(g *store.Group) error {
 		if c.Op == meter.Grant || c.Op == meter.Revoke {
 			return errCredit
 		} else if c.Limit.Bills() {
-			plain := *c.Limit
-			plain.Retain, plain.Prepaid = 0, false
-			c.Limit, c.Opens = &plain, false
+			c.Limit, c.Opens = new(c.Limit.WithoutBilling()), false
 		}
 	}
 	return nil

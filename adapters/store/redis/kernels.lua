@@ -57,7 +57,7 @@ local function unspend(s, c, tokens, t)
   if s.spent <= least then s.spent, s.at, s.carry = least, t, 0 end
 end
 
-local function credit(s, c, t)
+local function accrue(s, c, t)
   if t < s.at then return end
   local tokens = 0
   if s.spent > 0 then tokens, s.at, s.carry = earn(s.at, s.carry, c.count, c.period, t) end
@@ -71,7 +71,7 @@ local function advance(s, c)
   while from < #entries do
     local expiry, amount = decode(ENTRY, entries, from)
     if expiry > t and amount > 0 then break end -- an entry of nothing is a queue's note
-    if c.leased and amount > 0 then credit(s, c, expiry) end
+    if c.leased and amount > 0 then accrue(s, c, expiry) end
     s.sum, from = s.sum - amount, from + 14
     if s.abridged and from > HEADER + FRONT / 2 * 14 then -- time to save it without its expired entries
       read_whole(s)
@@ -79,7 +79,7 @@ local function advance(s, c)
     end
   end
   s.from = from
-  if c.bucket then return credit(s, c, t) end
+  if c.bucket then return accrue(s, c, t) end
   local edges = c.edges -- see core/meter/renewal.go. A state with changes is at t already.
   if edges and s.at < edges[1] and edges[1] <= t and t < edges[2] and s.sum > 0 and last_expiry(entries) ~= edges[2] then clear(s) end
   s.at = t

@@ -16,7 +16,7 @@ func appendSpec(dst []byte, c *meter.Charge) []byte {
 	count, period, turns := l.Count, l.Period, c.Turns()
 	if l.Kernel == meter.LedgerKernel { // which needs none of those three. Any charge may meet credit.
 		turns = c.Kept()
-		if l.Bills() || c.Op >= meter.Grant || c.Opens || c.Guessed {
+		if l.Bills() || c.Op.OnBilling() || c.Opens || c.Guessed {
 			kernel, count, period = 3, l.Retain, int64(flag(l.Prepaid)|flag(c.StartsBilling())<<1|flag(c.Opens)<<2|flag(c.Guessed)<<3)
 		}
 	}

@@ -111,7 +111,7 @@ func (s *shares) shareCredit(c *store.Charge, shown *meter.Billing, num, den, no
 // A balance has no window's end that would do so.
 func (s *shares) renewCredit(g *store.Group) {
 	for i := range g.Charges {
-		if c := &g.Charges[i]; c.Outcome.Credit > 0 && s.table.Holds(c, g.Now) {
+		if c := &g.Charges[i]; c.Outcome.Credit > 0 && s.table.Holds(c.Key, g.Now) {
 			s.table.Update(c, g.Now, func(local meter.State) meter.State {
 				local.Billing = nil
 				return local

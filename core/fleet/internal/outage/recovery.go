@@ -96,7 +96,7 @@ func (s *Stage) reserve(sh *shard, g *store.Group) *store.Group {
 			return false
 		}
 		return recovering && lasts(&c) && c.Fallback.Mode == store.Local ||
-			throttled && s.shares.table.Holds(&c, s.Seen.StoreTime()) || s.crowded.has(c.Key)
+			throttled && s.shares.table.Holds(c.Key, s.Seen.StoreTime()) || s.crowded.has(c.Key)
 	}
 	if !slices.ContainsFunc(g.Charges, bound) {
 		return nil

@@ -91,7 +91,7 @@ func (s *shares) narrow(c *store.Charge, share *meter.Limit, even bool, now int6
 		if c.Op == meter.Owe && c.Entry > 0 && c.Entry <= now && !fleet.Prepaid {
 			c.Cost = 0 // it belongs to a window that has closed
 		}
-		if share.Retain, share.Prepaid = 0, false; c.Spends() {
+		if *share = share.WithoutBilling(); c.Spends() {
 			s.shareCredit(c, s.seen.State(c, now).Billing, min(num, whole), den, now)
 		}
 	}
@@ -139,9 +139,9 @@ func (s *shares) undo(g *store.Group, even bool) {
 // taken. Otherwise the next outage would still count what came back.
 func (s *shares) repeatChanges(g *store.Group, mayOwe func(store.Key) bool) {
 	for i := range g.Charges {
-		if c := &g.Charges[i]; (c.Op == meter.Give || c.Op == meter.Owe || c.Op == meter.Reset) && g.Changes(c) && s.table.Holds(c, g.Now) {
+		if c := &g.Charges[i]; (c.Op == meter.Give || c.Op == meter.Owe || c.Op == meter.Reset) && g.Changes(c) && s.table.Holds(c.Key, g.Now) {
 			s.run(&store.Group{Charges: []store.Charge{*c}}, false)
-		} else if c.Fallback.Whole && c.Outcome.Used == 0 && !mayOwe(c.Key) && s.table.Holds(c, g.Now) { // another instance has reset it
+		} else if c.Fallback.Whole && c.Outcome.Used == 0 && !mayOwe(c.Key) && s.table.Holds(c.Key, g.Now) { // another instance has reset it
 			s.table.Update(c, g.Now, func(meter.State) meter.State { return meter.State{} })
 		}
 	}

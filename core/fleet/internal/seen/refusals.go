@@ -40,7 +40,7 @@ func (r *refusals) placeOf(key store.Key) *place {
 
 // noteReply keeps the refusals up to date, and reports whether the charge's State is surely the latest.
 func (t *Table) noteReply(g *store.Group, c *store.Charge) (latest bool) {
-	if c.Op > meter.Revoke && c.Op != meter.Exchange || c.Spends() && (g.Err != nil || g.Admitted && c.ExactUntil == 0) {
+	if c.Op.LacksLimit() && c.Op != meter.Exchange || c.Spends() && (g.Err != nil || g.Admitted && c.ExactUntil == 0) {
 		return false
 	}
 	p, now := t.placeOf(c.Key), t.clock()

@@ -27,13 +27,7 @@ func New(maxKeys int, clock func() int64) *Table {
 func (t *Table) StoreTime() int64 { return t.clock() + t.offset.Load() }
 
 // State returns the charge's counter as last seen. Its entries are shared: read only.
-func (t *Table) State(c *store.Charge, now int64) (state meter.State) {
-	t.states.Update(c, now, func(held meter.State) meter.State {
-		state = held
-		return held
-	})
-	return state
-}
+func (t *Table) State(c *store.Charge, now int64) meter.State { return t.states.Read(c.Key, now) }
 
 // Left is how much the charge may take of its counter as last seen, by the clock of Group.Began.
 func (t *Table) Left(c *store.Charge, began int64) int64 {
