@@ -62,13 +62,8 @@ func (e *Engine) locate(d *Decision, rule *rules.Rule, attributes []rules.Attrib
 // account might allow what was refused, so the caller is told of no spent limit.
 func (d *Decision) doubt() {
 	d.Degraded = true
-	switch d.Reason {
-	case "", Banned, Busy, StoreUnavailable, StoreDegraded:
+	if d.Reason == "" || d.Reason == Banned || d.Reason.IsStoreTrouble() || d.Reason == Blocked && !d.Rule.DependsOnAccount() {
 		return
-	case Blocked:
-		if !d.Rule.DependsOnAccount() {
-			return
-		}
 	}
 	if d.Reason = StoreDegraded; d.RetryAfter == 0 || d.RetryAfter > longestGuess {
 		d.RetryAfter = longestGuess

@@ -28,6 +28,11 @@ const (
 	NotReady Reason = "not_ready"
 )
 
+// IsStoreTrouble reports whether the refusal is for want of the store, and no judgement of the rate.
+func (r Reason) IsStoreTrouble() bool {
+	return r == Busy || r == StoreDegraded || r == StoreUnavailable
+}
+
 // Decision is the answer to a Request. It also holds the memory that a check works
 // in, so a caller that reuses one allocates nothing.
 type Decision struct {

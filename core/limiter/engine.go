@@ -158,6 +158,7 @@ func (e *Engine) decide(ctx context.Context, r *Request, d *Decision) {
 func (e *Engine) CheckAll(ctx context.Context, requests []*Request, decisions []*Decision, agree func(matches int) error) error {
 	now := e.begin()
 	set, provisional := e.options.Rules(now)
+	decisions = decisions[:len(requests)]
 	var refused error
 	plan := func(i, agreed int) {
 		if refused != nil {
@@ -172,11 +173,11 @@ func (e *Engine) CheckAll(ctx context.Context, requests []*Request, decisions []
 			return refused
 		}
 	}
-	if e.readAccounts(decisions[:len(requests)], now, func(i int) { plan(i, len(decisions[i].Matches.List)) }); refused != nil {
+	if e.readAccounts(decisions, now, func(i int) { plan(i, len(decisions[i].Matches.List)) }); refused != nil {
 		return refused
 	}
 	groups := make([]*store.Group, 0, len(requests))
-	for i, d := range decisions[:len(requests)] {
+	for i, d := range decisions {
 		e.setAside(requests[i], d)
 		if d.Degraded = provisional; len(d.group.Charges) > 0 {
 			groups = append(groups, &d.group)
@@ -184,15 +185,15 @@ func (e *Engine) CheckAll(ctx context.Context, requests []*Request, decisions []
 	}
 	if len(groups) > 0 {
 		e.options.Store.Apply(ctx, groups)
-		e.alignTurns(ctx, decisions[:len(requests)]...)
-		e.billChecks(ctx, decisions[:len(requests)]...)
-		e.claimShares(decisions[:len(requests)]...)
-		for _, d := range decisions[:len(requests)] {
+		e.alignTurns(ctx, decisions...)
+		e.billChecks(ctx, decisions...)
+		e.claimShares(decisions...)
+		for _, d := range decisions {
 			if len(d.group.Charges) > 0 {
 				d.readResults()
 			}
 		}
-		e.countStrikes(ctx, decisions[:len(requests)]...)
+		e.countStrikes(ctx, decisions...)
 	}
 	for i, r := range requests {
 		e.conclude(ctx, r, decisions[i])

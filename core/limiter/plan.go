@@ -56,13 +56,12 @@ func (e *Engine) addCharge(r *Request, d *Decision, match int, mayQueue bool) {
 		limit = e.options.Pacer.Limit(m)
 	}
 	c := meter.Charge{Limit: limit, Shadow: rule.Mode == rules.Shadow}
-	var given bool
-	if c.Cost, given = r.of(rule.Unit); rule.Descriptor != nil && m.Views != 0 && rule.Unit == "" {
+	if rule.Descriptor != nil && m.Views != 0 && rule.Unit == "" {
 		c.Cost = r.hitsOf(m.Views)
 	} else if r.CostOf != nil && rule.Unit == "" {
 		c.Cost = min(max(r.CostOf(m), 0), meter.MaxSpent)
-	} else if !given && rule.Unit == "" {
-		c.Cost = 1
+	} else {
+		c.Cost = r.ofCheck(rule.Unit)
 	}
 	if rule.Algorithm == rules.Concurrency && rule.Unit == "" { // a slot is for a request, however much that costs
 		c.Cost = min(c.Cost, 1)
@@ -125,7 +124,7 @@ func (e *Engine) setReserve(c *meter.Charge, rule *rules.Rule, priority Priority
 		c.Urgent, c.Legacy = priority == High && rule.Reserve > 0, e.options.Upgrading()
 	}
 	if priority != High || c.Urgent {
-		c.Keep = int64(math.Round(rule.Reserve * float64(c.Limit.Size)))
+		c.Keep = rule.Reserved(c.Limit.Size)
 	}
 }
 

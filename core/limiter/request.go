@@ -68,6 +68,15 @@ func (c *Costs) of(unit string) (amount int64, given bool) {
 	return min(max(amount, 0), meter.MaxSpent), given
 }
 
+// ofCheck is what a check spends. With no amount given, that is 1, or 0 if the rule has a unit.
+func (c *Costs) ofCheck(unit string) int64 {
+	if unit == "" && c.Cost == nil {
+		return 1
+	}
+	amount, _ := c.of(unit)
+	return amount
+}
+
 // Priority orders waiters, and opens a rule's reserve.
 type Priority int8
 

@@ -1,8 +1,6 @@
 package limiter
 
 import (
-	"math"
-
 	"github.com/weir-limiter/weir/core/meter"
 )
 
@@ -17,7 +15,7 @@ func (d *Decision) awaitGrowth(l *Limit, o *meter.Outcome) {
 	}
 	room := d.Matches.List[l.Match].Limit.Size
 	if d.Request.Priority != High {
-		room -= int64(math.Round(l.Rule.Reserve * float64(room)))
+		room -= l.Rule.Reserved(room)
 	}
 	if l.TooLarge = true; max(l.Cost, 1) <= room {
 		o.Verdict, o.Wait = meter.Later, nextStep

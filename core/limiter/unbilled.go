@@ -116,11 +116,7 @@ func (e *Engine) setAside(r *Request, d *Decision) {
 	}
 	u := &Unbilled{Views: b.Views, At: d.Began, Grain: b.Rules[0].Grain(), Costs: map[string]int64{}}
 	for _, rule := range b.Rules {
-		cost, given := r.of(rule.Unit)
-		if !given && rule.Unit == "" {
-			cost = 1
-		}
-		u.Costs[rule.Name], u.Grain = rule.Charge(cost), min(u.Grain, rule.Grain())
+		u.Costs[rule.Name], u.Grain = rule.Charge(r.ofCheck(rule.Unit)), min(u.Grain, rule.Grain())
 	}
 	// A check on a plain quota is better counted by a guess than refused.
 	needed := func(rule *rules.Rule) bool { return rule.Mode != rules.Shadow && (rule.Bills() || r.Record) }

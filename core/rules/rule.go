@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -277,3 +278,6 @@ func (s Statuses) Has(status int) bool {
 	}
 	return false
 }
+
+// Reserved is the part of a limit of that size that is kept for high priority.
+func (r *Rule) Reserved(size int64) int64 { return int64(math.Round(r.Reserve * float64(size))) }

@@ -2,7 +2,6 @@ package rules
 
 import (
 	"fmt"
-	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -111,7 +110,7 @@ func (c *compiler) checkRule(d *draft) {
 		c.warn(d.fields["ban"].Line, false, "ban has no key to go by, so one caller can shut out all that the rule matches", "add a key that names the caller, such as key: [ip]")
 	}
 	size := d.Base.Size
-	switch kept := int64(math.Round(d.Reserve * float64(size))); {
+	switch kept := d.Reserved(size); {
 	case size == 0:
 	case d.Cost > size && d.Mode != Meter:
 		c.warn(d.Line, false, fmt.Sprintf("cost is %d, and the limit holds %d, so no request fits", d.Cost, size), "lower cost, or raise the limit")

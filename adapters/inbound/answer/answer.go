@@ -125,7 +125,7 @@ func ForEndUser(dst []byte, d *limiter.Decision) (status int, contentType string
 // ownResponse is the refusing rule's response. It speaks of the limit, so it does not
 // apply to trouble with the store.
 func ownResponse(d *limiter.Decision) *rules.Response {
-	if d.Reason == limiter.Busy || d.Reason == limiter.StoreDegraded || d.Reason == limiter.StoreUnavailable {
+	if d.Reason.IsStoreTrouble() {
 		return nil
 	}
 	return d.Rule.Response

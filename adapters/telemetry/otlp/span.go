@@ -36,7 +36,7 @@ func (e *Exporter) Observe(d *limiter.Decision) {
 	c := sampledCheck{
 		traceparent: carrier(strings.Clone(d.Request.Traceparent)), attributes: e.describe(d),
 		began: began, ended: began.Add(max(time.Since(began), d.Waited)), waited: d.Waited, // the wall clock can step back
-		failed: d.Reason == limiter.Busy || d.Reason == limiter.StoreUnavailable || d.Reason == limiter.StoreDegraded,
+		failed: d.Reason.IsStoreTrouble(),
 	}
 	c.usedStore = len(d.Limits) > 0 || d.Degraded || c.failed
 	e.mu.Lock()
