@@ -53,8 +53,8 @@ func (e *Engine) alignTurns(ctx context.Context, decisions ...*Decision) {
 			gives, takes = a.appendMoves(gives, takes)
 			return false
 		})
-		e.apply(context.WithoutCancel(ctx), gives, decisions)
-		e.apply(ctx, takes, decisions)
+		e.applyAndShortenWaits(context.WithoutCancel(ctx), gives, decisions)
+		e.applyAndShortenWaits(ctx, takes, decisions)
 		pending = slices.DeleteFunc(pending, func(a *alignment) bool {
 			booked := a.readMoves()
 			if !booked {
@@ -65,8 +65,8 @@ func (e *Engine) alignTurns(ctx context.Context, decisions ...*Decision) {
 	}
 }
 
-// apply calls the store, and takes the time that this took off the waits that were already known.
-func (e *Engine) apply(ctx context.Context, groups []*store.Group, waiting []*Decision) {
+// applyAndShortenWaits calls the store, and takes the time that this took off the waits that were already known.
+func (e *Engine) applyAndShortenWaits(ctx context.Context, groups []*store.Group, waiting []*Decision) {
 	if len(groups) == 0 {
 		return
 	}

@@ -44,7 +44,7 @@ func (e *Engine) billChecks(ctx context.Context, decisions ...*Decision) {
 	all := scratch.billed[:0]
 	for _, d := range decisions {
 		d.charged(func(l *Limit, c *store.Charge) {
-			if isBilled(l.Rule, c) && !l.standIn && d.group.Err == nil {
+			if isBilled(l.Rule, c) && !l.onGuessKey && d.group.Err == nil {
 				b := billed(l.Rule, &d.group, c)
 				b.Decision, b.Match = d, l.Match
 				all = append(all, b)

@@ -89,14 +89,14 @@ type Limit struct {
 	gate   int // that of its gate, if it is gated
 	gated  bool
 
-	standIn bool // its charge is not on the counter of Key, which is billed
+	onGuessKey bool // its charge is not on the counter of Key, which is billed
 }
 
-// Enforced reports whether the limit can refuse a request.
-func (l *Limit) Enforced() bool { return !l.Shadow && l.Rule.Mode != rules.Meter }
+// enforced reports whether the limit can refuse a request.
+func (l *Limit) enforced() bool { return !l.Shadow && l.Rule.Mode != rules.Meter }
 
 // Public reports whether headers may tell an end user of the limit.
-func (l *Limit) Public() bool { return l.Enforced() && !l.Rule.Hidden }
+func (l *Limit) Public() bool { return l.enforced() && !l.Rule.Hidden }
 
 // Prepaid reports whether the limit is only a balance, which no wait renews.
 func (l *Limit) Prepaid() bool { return l.Size == 0 && l.Rule.Algorithm == rules.FixedWindow }

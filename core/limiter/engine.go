@@ -1,5 +1,15 @@
 // Package limiter is the engine: it turns a request into one group of charges, and
 // the store's results into a decision. It also holds queued requests and settles tickets.
+//
+// A check runs through plan.go, the store and results.go. Some rules need more:
+//
+//	queue, hold      hold a request until the turn that it has booked
+//	align            gives a request under several queues one turn in all
+//	slots, slotline  hold a request until a slot of a concurrency limit is free
+//	notices          tell other instances who waits for a slot here
+//	gate, ban        refuse a key that is banned, or behind waiters, in the same store call
+//	ticket, report   sign what a check charged, and correct it afterwards
+//	unbilled         keeps what was spent while an account could not be read
 package limiter
 
 import (

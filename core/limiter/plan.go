@@ -163,7 +163,7 @@ func (d *Decision) orderCharges() {
 // breadth guesses how many callers share the counter: fewer if the key has more
 // parts, and then if the limit is smaller. Shadows and meters refuse nobody, so they come last.
 func (l *Limit) breadth() int64 {
-	if !l.Enforced() {
+	if !l.enforced() {
 		return math.MaxInt64
 	}
 	return l.Size - int64(len(l.Rule.Key))*(meter.MaxCount+1)

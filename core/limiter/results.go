@@ -15,7 +15,7 @@ const (
 )
 
 var reasons = [...]Reason{
-	meter.Fits:  RateLimited, // at its gate
+	meter.Fits:  RateLimited, // the counter has room, but its gate is shut
 	meter.Later: RateLimited, meter.Never: CostExceedsLimit, meter.QueueFull: QueueFull, meter.QueueSlow: QueueTimeout,
 }
 
@@ -80,7 +80,7 @@ func (d *Decision) readError() {
 	busy := errors.Is(d.group.Err, store.ErrBusy)
 	d.charged(func(l *Limit, c *store.Charge) {
 		switch {
-		case !l.Enforced() || !d.Allowed:
+		case !l.enforced() || !d.Allowed:
 		case busy:
 			d.refuse(Busy, l.Rule, troubleRetry)
 		case c.Fallback.Mode == store.Deny || !d.group.Degraded: // or there is no fallback at all

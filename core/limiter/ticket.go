@@ -80,7 +80,7 @@ func (e *Engine) issue(d *Decision) string {
 	life := ticketLife
 	t.items = make([]item, 0, 4)
 	d.charged(func(l *Limit, c *store.Charge) {
-		if c.Outcome.Verdict == meter.Fits && !l.standIn {
+		if c.Outcome.Verdict == meter.Fits && !l.onGuessKey {
 			it := d.itemOf(l, c)
 			if l.Rule.Ban != nil && l.gated && !e.options.Upgrading() {
 				it.ban = d.group.Charges[l.gate].Key

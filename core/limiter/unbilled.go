@@ -131,7 +131,7 @@ func (e *Engine) setAside(r *Request, d *Decision) {
 	}
 	d.charged(func(l *Limit, c *store.Charge) {
 		if slices.Contains(b.Rules, l.Rule) && (d.unbilled != nil || l.Rule.Bills()) {
-			c.Key, c.Limit, c.Opens, c.Guessed, l.standIn = keyBeside(c.Key, "guess"), new(c.Limit.WithoutBilling()), false, false, true
+			c.Key, c.Limit, c.Opens, c.Guessed, l.onGuessKey = keyBeside(c.Key, "guess"), new(c.Limit.WithoutBilling()), false, false, true
 			if c.Fair {
 				c.Mark = d.markOf(l.Match, c.Key)
 			}

@@ -11,8 +11,8 @@ import (
 )
 
 // Envoy has no reports. What a request really cost comes as another call, whose answer nobody reads,
-// and nothing in that call says so. The sign is the request before it, which asked with a cost of 0.
-// That leaves a note beside the counter, so any instance can tell work that is done from a request.
+// and nothing in that call says so. But it always follows a check with a cost of 0, so such a check
+// leaves a note beside the counter. While the note is there, any instance takes a cost for finished work.
 
 // askedLimit keeps such a note for one to two hours.
 var askedLimit = meter.Limit{Kernel: meter.LedgerKernel, Size: meter.MaxCount, Step: time.Hour.Microseconds(), Tail: time.Hour.Microseconds()}
@@ -193,7 +193,7 @@ func (e *Engine) amend(ctx context.Context, d *Decision, limits []*Limit, charge
 		if l.Used, l.Credit = c.Outcome.Used, c.Outcome.Credit; l.Banned == 0 {
 			l.Remaining, l.Reset = c.Outcome.Remaining, duration(c.Outcome.Reset)
 		}
-		if isBilled(l.Rule, c) && !l.standIn {
+		if isBilled(l.Rule, c) && !l.onGuessKey {
 			b := billed(l.Rule, g, c)
 			b.Decision, b.Match = d, l.Match
 			bills = append(bills, b)
