@@ -100,7 +100,11 @@ func (s *Stage) applyByPartition(groups []*store.Group) {
 	}
 	var wg sync.WaitGroup
 	for _, groups := range partitions {
-		wg.Go(func() { s.submit(groups, len(groups)) })
+		charges := 0
+		for _, g := range groups {
+			charges += len(g.Charges)
+		}
+		wg.Go(func() { s.submit(groups, charges) })
 	}
 	wg.Wait()
 }
