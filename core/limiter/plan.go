@@ -56,11 +56,12 @@ func (e *Engine) addCharge(r *Request, d *Decision, match int, mayQueue bool) {
 		limit = e.options.Pacer.Limit(m)
 	}
 	c := meter.Charge{Limit: limit, Shadow: rule.Mode == rules.Shadow}
-	if rule.Descriptor != nil && m.Views != 0 && rule.Unit == "" {
+	switch {
+	case rule.Descriptor != nil && m.Views != 0 && rule.Unit == "":
 		c.Cost = r.hitsOf(m.Views)
-	} else if r.CostOf != nil && rule.Unit == "" {
+	case r.CostOf != nil && rule.Unit == "":
 		c.Cost = min(max(r.CostOf(m), 0), meter.MaxSpent)
-	} else {
+	default:
 		c.Cost = r.ofCheck(rule.Unit)
 	}
 	if rule.Algorithm == rules.Concurrency && rule.Unit == "" { // a slot is for a request, however much that costs

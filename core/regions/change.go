@@ -207,7 +207,7 @@ func (w *Watch) Retire(ctx context.Context, name string) (bool, error) {
 		return false, nil
 	case l == nil:
 		return false, ErrUnlisted
-	case w.read(ctx, l) == nil || w.read(ctx, l) == nil: // one call can fail by chance
+	case w.answers(ctx, l):
 		return false, ErrAnswers
 	case roster.ID(own.Name) < 0:
 		return false, ErrGuest
@@ -220,4 +220,12 @@ func (w *Watch) Retire(ctx context.Context, name string) (bool, error) {
 	})
 	w.spread(ctx)
 	return err == nil, err
+}
+
+// answers asks twice, since one call can fail by chance.
+func (w *Watch) answers(ctx context.Context, l *listed) bool {
+	if w.read(ctx, l) == nil {
+		return true
+	}
+	return w.read(ctx, l) == nil
 }

@@ -110,9 +110,9 @@ func (w *Watch) Difference() string {
 }
 
 func (w *Watch) logDifference() {
-	switch difference := w.Difference(); {
-	case difference == w.differs:
-	case difference == "":
+	switch difference := w.Difference(); difference {
+	case w.differs:
+	case "":
 		w.differs = ""
 		w.options.Log.Info("the list of regions agrees with the fleet's")
 	default:
