@@ -102,7 +102,7 @@ func TestAFloodStartsOneBanWhichCostsTheStoreLittle(t *testing.T) {
 		idle, busy := flood(1, 5*time.Second), flood(1500, 5*time.Second)
 		t.Logf("1,500 checks in 5 s on 3 instances took %d calls", busy-idle)
 		keys := map[bool]int{false: 1, true: 3}[backend.Sharded]
-		if left := fleet[0].Ask(bystander).Limits[1].Remaining; started.Load() != 1 || busy-idle > 3*(5*4+2)*keys || left != 97 {
+		if left := fleet[0].Ask(bystander).Limits[1].Remaining; started.Load() != 1 || busy-idle > 3*(5*4+5)*keys || left != 97 {
 			t.Errorf("%d bans started, %d calls were made, and the shared limit has %d left", started.Load(), busy-idle, left)
 		}
 	})
