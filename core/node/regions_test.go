@@ -193,8 +193,16 @@ func TestARegionIsRetiredOnlyWhenLostAndThenStops(t *testing.T) {
 		if _, err := eu.node.Regions.Retire(t.Context(), "us"); err != nil {
 			t.Fatal(err)
 		}
+		for i, name := range map[*node.Node]string{eu.node: "us", us.node: "eu"} {
+			if released, err := i.Regions.Release(t.Context(), name); !released || err != nil {
+				t.Errorf("releasing %s gave %v, %v", name, released, err)
+			}
+		}
 		w.cutOff()
 		time.Sleep(5 * time.Second)
+		if members := ap.node.Regions.View().Members; members[0].Released == 0 || members[1].Released != 0 {
+			t.Errorf("the members are %+v", members)
+		}
 		expectRegions(t, "eu retired, us up, ap up", us, ap, w.start("ap", "eu us ap"))
 		expectHalted(t, eu, "eu is retired")
 		expectHalted(t, w.start("eu", "eu us ap"), "eu is retired")

@@ -47,6 +47,7 @@ var (
 	ErrNoSuchRegion = errors.New("there is no region of that name")
 	ErrAnswers      = errors.New("its store still answers; stop its instances and its store first")
 	ErrUnlisted     = errors.New("this instance has no address for it, so cannot tell that it is lost; ask one that lists it")
+	ErrNotRetired   = errors.New("it is not retired")
 	ErrGuest        = errors.New("this instance's own region has not joined yet; ask an instance of a member")
 )
 
@@ -212,10 +213,32 @@ func (w *Watch) Retire(ctx context.Context, name string) (bool, error) {
 	case roster.ID(own.Name) < 0:
 		return false, ErrGuest
 	}
-	err := w.update(ctx, own, func(s stored) *stored {
+	return w.amend(ctx, id, func(m *Member) { m.Retired = cmp.Or(m.Retired, store.Now()) })
+}
+
+// Release gives a retired region's allowance to the others, and reports whether it was still forfeited.
+func (w *Watch) Release(ctx context.Context, name string) (bool, error) {
+	w.changing <- struct{}{}
+	defer func() { <-w.changing }()
+	roster, _ := w.known()
+	id := roster.ID(name)
+	switch {
+	case roster.RetiredAt(name) == 0:
+		return false, ErrNotRetired
+	case roster.Members[id].Released != 0:
+		return false, nil
+	case roster.ID(w.options.Own) < 0:
+		return false, ErrGuest
+	}
+	return w.amend(ctx, id, func(m *Member) { m.Released = cmp.Or(m.Released, max(store.Now(), m.Retired)) })
+}
+
+// amend changes a member in the own store, and then in the others.
+func (w *Watch) amend(ctx context.Context, id int, change func(*Member)) (bool, error) {
+	err := w.update(ctx, w.listed[0], func(s stored) *stored {
 		latest, _ := w.known()
 		s.Members = slices.Clone(latest.Members)
-		s.Members[id].Retired = cmp.Or(s.Members[id].Retired, store.Now())
+		change(&s.Members[id])
 		return &s
 	})
 	w.spread(ctx)

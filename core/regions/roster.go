@@ -18,6 +18,8 @@ type Member struct {
 	// so that every instance knows it before it counts.
 	Joined  int64 `json:"joined,omitempty"`
 	Retired int64 `json:"retired,omitempty"` // 0 if it is not
+	// Released is when an operator gave its allowance to the others. Until then that is forfeited.
+	Released int64 `json:"released,omitempty"`
 }
 
 // ID returns the place of the member of that name, or -1. A name is never used twice.
@@ -48,6 +50,16 @@ func (r Roster) RetiredAt(name string) int64 {
 	return 0
 }
 
+// HoldsWholeLimits reports whether that member alone is home to the keys that are not split.
+// Without it, the others have no allowance for them.
+func (r Roster) HoldsWholeLimits(name string) bool {
+	id := r.ID(name)
+	return id >= 0 && id == r.Leader() && !slices.ContainsFunc(r.Members[id+1:], func(m Member) bool { return m.Joined == 0 && m.Retired == 0 })
+}
+
+// earlier is the first of two times, of which 0 is never.
+func earlier(a, b int64) int64 { return min(cmp.Or(a, b), cmp.Or(b, a)) }
+
 // merged adds what the roster in the store of that name knows. It fails if the two have different pasts.
 //
 // Regions that are cut apart can retire each other. The earlier retirement stands, since
@@ -58,10 +70,13 @@ func (r Roster) merged(other Roster, from string) (_ Roster, related bool) {
 		if silenced != 0 && m.Retired >= silenced {
 			m.Retired = 0
 		}
+		if m.Retired == 0 || silenced != 0 && m.Released >= silenced {
+			m.Released = 0
+		}
 		switch {
 		case id < len(members) && members[id].Name == m.Name && members[id].Joined == m.Joined:
-			known := &members[id].Retired
-			*known = min(cmp.Or(*known, m.Retired), cmp.Or(m.Retired, *known))
+			known := &members[id]
+			known.Retired, known.Released = earlier(known.Retired, m.Retired), earlier(known.Released, m.Released)
 		case silenced != 0:
 		case id < len(members) || len(r.Members) > 0 && m.Joined == 0:
 			return r, false

@@ -15,7 +15,7 @@ import (
 
 type regionsCommand struct {
 	List   regionsListCommand   `cmd:"" default:"withargs" help:"Show each region's health and lag, as one instance sees them."`
-	Retire regionsRetireCommand `cmd:"" help:"Give up a lost region for good. Its part of the open windows is forfeited."`
+	Retire regionsRetireCommand `cmd:"" help:"Give up a lost region for good. Its part of the open windows is forfeited, unless you release it."`
 }
 
 type regionsListCommand struct{ adminClient }
@@ -35,7 +35,12 @@ func (c *regionsListCommand) Run() error {
 		trip, lag, note := fmt.Sprint(r.RoundTripMS, " ms"), fmt.Sprintf("%.1f s", float64(r.LagMS)/1000), r.Cause
 		switch {
 		case r.State == regions.Retired:
-			trip, lag, note = "-", "-", "since "+r.Retired.Format(time.RFC3339)
+			trip, lag, note = "-", "-", "since "+r.Retired.Format(time.RFC3339)+"; its allowance is "
+			if r.Released.IsZero() {
+				note += "forfeited"
+			} else {
+				note += "released"
+			}
 		case r.State == regions.Down || r.State == regions.Unlisted:
 			trip = "-"
 		case r.Own:
@@ -52,13 +57,15 @@ func (c *regionsListCommand) Run() error {
 
 type regionsRetireCommand struct {
 	adminClient
-	Name string `arg:"" help:"The region. Its store must no longer answer."`
-	Note string `short:"m" help:"Why, for the audit trail."`
+	Name    string `arg:"" help:"The region. Its store must no longer answer."`
+	Release bool   `xor:"allowance" help:"Give its allowance to the others, also if it was retired before. A quota can go over by what it had used and not told them."`
+	Forfeit bool   `xor:"allowance" help:"Forfeit its allowance even where the others have none."`
+	Note    string `short:"m" help:"Why, for the audit trail."`
 }
 
 func (c *regionsRetireCommand) Run() error {
-	body, _ := json.Marshal(map[string]string{"region": c.Name}) // text always can be
-	var answer struct{ Retired bool }
+	body, _ := json.Marshal(map[string]any{"region": c.Name, "release": c.Release, "forfeit": c.Forfeit}) // these always can be
+	var answer admin.Retirement
 	if _, err := c.ask(adminCall{method: http.MethodPost, path: "regions/retire", query: url.Values{"note": {c.Note}}, body: body}, &answer); err != nil {
 		return err
 	}
@@ -67,5 +74,6 @@ func (c *regionsRetireCommand) Run() error {
 	} else {
 		fmt.Printf("%s was retired before.\n", c.Name)
 	}
+	fmt.Println(answer.Cost)
 	return nil
 }

@@ -28,6 +28,7 @@ type Region struct {
 	LagMS       int64         `json:"lag_ms"`
 	Joined      time.Time     `json:"joined,omitzero"`
 	Retired     time.Time     `json:"retired,omitzero"`
+	Released    time.Time     `json:"released,omitzero"`
 }
 
 func (a *api) listRegions(ctx *fasthttp.RequestCtx) error {
@@ -45,7 +46,7 @@ func (a *api) listRegions(ctx *fasthttp.RequestCtx) error {
 	for _, h := range a.Regions.Health() {
 		r := Region{
 			Name: h.Name, State: h.State, Own: h.Own, RoundTripMS: h.RoundTrip.Milliseconds(), LagMS: h.Lag.Milliseconds(),
-			Joined: moment(h.Joined), Retired: moment(h.Retired),
+			Joined: moment(h.Joined), Retired: moment(h.Retired), Released: moment(h.Released),
 		}
 		if h.Cause != nil {
 			r.Cause = h.Cause.Error()
@@ -56,23 +57,60 @@ func (a *api) listRegions(ctx *fasthttp.RequestCtx) error {
 	return reply(ctx, list)
 }
 
+// Retirement says what a call to retire a region has changed, and what that costs.
+type Retirement struct {
+	Retired  bool   `json:"retired"`
+	Released bool   `json:"released"`
+	Cost     string `json:"cost"`
+}
+
+const (
+	costOfForfeit = "Its part of every quota is forfeited until the window ends, and of a lifetime quota for good. " +
+		"To give that to the other regions, retire it with --release (\"release\": true)."
+	costOfRelease = "The other regions hold the whole of every limit, so a quota can go over by what this one had used and not told them."
+	costOfLoss    = " Its credit is gone, and so is the usage that only it knew: exports fail until `weir accept-loss` is run."
+)
+
 func (a *api) retireRegion(ctx *fasthttp.RequestCtx) error {
-	var body struct{ Region string }
+	var body struct {
+		Region           string
+		Release, Forfeit bool
+	}
 	if err := readJSON(ctx, &body, `{"region": "us"}`); err != nil {
 		return err
 	} else if a.Regions == nil {
 		return fail(fasthttp.StatusConflict, "this fleet has one store, and no regions")
+	} else if body.Release && body.Forfeit {
+		return fail(fasthttp.StatusBadRequest, "choose release or forfeit, not both")
 	}
 	a.latest()
 	name := strings.ToLower(strings.TrimSpace(body.Region))
-	retired, err := a.Regions.Retire(context.Background(), name)
+	if v := a.Regions.View(); !body.Release && !body.Forfeit && len(v.Names()) > 1 && v.HoldsWholeLimits(name) {
+		return fail(fasthttp.StatusConflict, "%s holds whole limits of which the other regions have no part, so choose what becomes of them. "+
+			`With --forfeit ("forfeit": true) they are refused until their windows end, and lifetime quotas for good. `+
+			`With --release ("release": true) they go on, and can go over by what it had used and not told the others`, name)
+	}
+	var done Retirement
+	var err error
+	if done.Retired, err = a.Regions.Retire(context.Background(), name); done.Retired {
+		a.record(ctx, audit.Entry{Action: audit.Retire, What: "Retire the region " + name})
+	}
+	if err == nil && body.Release {
+		if done.Released, err = a.Regions.Release(context.Background(), name); done.Released {
+			a.record(ctx, audit.Entry{Action: audit.Retire, What: "Release the allowance of the region " + name})
+		}
+	}
 	status := fasthttp.StatusServiceUnavailable
 	switch {
 	case err == nil:
-		if retired {
-			a.record(ctx, audit.Entry{Action: audit.Retire, What: "Retire the region " + name})
+		done.Cost = costOfForfeit
+		if v := a.Regions.View(); v.Members[v.ID(name)].Released != 0 {
+			done.Cost = costOfRelease
 		}
-		return reply(ctx, map[string]bool{"retired": retired})
+		if done.Retired {
+			done.Cost += costOfLoss
+		}
+		return reply(ctx, done)
 	case errors.Is(err, regions.ErrNoSuchRegion):
 		status = fasthttp.StatusNotFound
 	case errors.Is(err, regions.ErrAnswers), errors.Is(err, regions.ErrUnlisted), errors.Is(err, regions.ErrGuest):

@@ -2,6 +2,7 @@
 package roster_test
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -30,7 +31,8 @@ func TestSamples(t *testing.T) {
 		rig.Must(t, backend.Close())
 		s := rig.Weir(t, "--regions", "us="+url, "--region", "us", "--admin-key", adminKey, "--store-timeout", "10s")
 		listed := s.Do("GET", "/v1/admin/regions", "", "X-Weir-Key", adminKey).Body
-		if !regexp.MustCompile(`"eu".*"retired":"2027-01-04T19:00:00Z".*"us".*"joined":"2027-01-04T18:00:00Z"`).Match(listed) {
+		if !regexp.MustCompile(`"eu".*"retired":"2027-01-04T19:00:00Z".*"us".*"joined":"2027-01-04T18:00:00Z"`).Match(listed) ||
+			bytes.Contains(body, []byte("released")) != bytes.Contains(listed, []byte(`"released":"2027-01-04T20:00:00Z"`)) {
 			t.Errorf("%s is listed as %s", sample, listed)
 		}
 	}
