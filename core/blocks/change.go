@@ -134,6 +134,9 @@ func (l *List) apply(c *change) (changed int, err error) {
 		}
 		e.at = max(e.at, old.at+1) // later, whatever the clocks say
 		e.keep = max(e.until, min(old.keep, now+kept.Microseconds()))
+		if !e.isOverride() && old.keep > max(old.until, now) && e.keep == e.until && e.until != forever {
+			e.keep++ // see onlyAdds
+		}
 		entries = append(entries, e)
 	}
 	news := sorted(entries)

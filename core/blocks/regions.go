@@ -60,7 +60,7 @@ func (c *copier) copy(ctx context.Context, pass documents.Pass) (err error) {
 	if err != nil {
 		return err
 	}
-	now := store.Now()
+	now, offered := store.Now(), offered.lengthened(held)
 	news := slices.DeleteFunc(offered.newsTo(held), func(e entry) bool { return e.keep <= now && held.find(e.subject).keep <= now })
 	c.list.tellOfConflicts(ctx, offered, held, pass.ApartSince)
 	switch recent := merge(ours.Recent, news); {
@@ -75,6 +75,21 @@ func (c *copier) copy(ctx context.Context, pass documents.Pass) (err error) {
 		}
 	}
 	return err
+}
+
+// lengthened keeps a block from shortening an earlier one that its region had not heard of.
+func (t table) lengthened(other table) table {
+	t = slices.Clone(t)
+	for i, earlier := range t {
+		later := other.find(earlier.subject)
+		if earlier.outweighs(later) {
+			earlier, later = later, earlier
+		}
+		if later.onlyAdds() && earlier.until > later.until {
+			t[i] = entry{later.subject, later.at, earlier.until, earlier.keep}
+		}
+	}
+	return t
 }
 
 func entriesOf(ctx context.Context, client documents.Client, h head) (table, error) {
@@ -125,7 +140,8 @@ func (l *List) tellOfConflicts(ctx context.Context, a, b table, apartSince int64
 		if loser.outweighs(winner) {
 			winner, loser = loser, winner
 		}
-		if loser.at > apartSince && max(loser.until, now) != max(winner.until, now) {
+		covered := loser.onlyAdds() && loser.until <= winner.until
+		if loser.at > apartSince && !covered && max(loser.until, now) != max(winner.until, now) {
 			what := fmt.Sprintf("The change of %s to %s gave way to a later one from another region, to %s", l.name(loser.subject), loser.effect(), winner.effect())
 			lost = append(lost, audit.Conflicting(loser.at, loser.network.String()+loser.sealed(), what))
 		}

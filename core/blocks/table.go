@@ -45,6 +45,9 @@ func (e entry) outweighs(other entry) bool {
 	return cmp.Or(cmp.Compare(e.at, other.at), cmp.Compare(e.until, other.until), cmp.Compare(e.keep, other.keep)) > 0
 }
 
+// onlyAdds reports whether it is a block that follows no unblock, and so is not meant to shorten another.
+func (e entry) onlyAdds() bool { return !e.isOverride() && e.keep == e.until }
+
 // Compare orders networks by their first address, and puts one before those inside it.
 func Compare(a, b netip.Prefix) int {
 	if order := a.Addr().Compare(b.Addr()); order != 0 {
