@@ -111,7 +111,7 @@ func (w *Watch) Accept(ctx context.Context) (bool, error) {
 	return lost, err
 }
 
-// Report writes down that another region's store was found empty at that time, in Unix microseconds.
+// Report writes down that a region was retired, or found to have lost data, at that time, in Unix microseconds.
 func (w *Watch) Report(ctx context.Context, at int64) error {
 	for doc := documents.Open[mark](w.options.Documents, kind, markName); w.options.InUse(); {
 		if _, err := doc.Read(ctx); err != nil || doc.Unreadable != nil {
@@ -120,7 +120,10 @@ func (w *Watch) Report(ctx context.Context, at int64) error {
 		stored := cmp.Or(doc.Value, &mark{ID: rand.Text()})
 		if next := later(stored, &mark{Lost: at}); next == stored {
 			break
-		} else if err := doc.Write(ctx, next); !errors.Is(err, store.ErrConflict) {
+		} else if err := doc.Write(ctx, next); err == nil {
+			_ = w.topic.Push(ctx) // the copiers bring it to the rest
+			break
+		} else if !errors.Is(err, store.ErrConflict) {
 			return err
 		}
 	}

@@ -45,7 +45,7 @@ func (n *Node) tellOfGap(ctx context.Context, g replica.Gap) error {
 	what := fmt.Sprintf("%s. Any change made there after %s that no other region has is lost; the log of that region names them all",
 		event, time.UnixMicro(g.Since).UTC().Format(time.RFC3339))
 	n.Audit.RecordConflicts(ctx, []audit.Entry{audit.Conflicting(g.At, g.Region, what)})
-	if !g.Emptied {
+	if !g.Emptied && !g.Retired {
 		return nil
 	}
 	return n.Loss.Report(ctx, g.At) // its counts and credits are gone

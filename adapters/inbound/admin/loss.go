@@ -16,8 +16,8 @@ func (a *api) unlessLost(list handler) handler {
 		if err := a.Loss.Look(context.Background()); err != nil {
 			return fail(fasthttp.StatusServiceUnavailable, "the list cannot be given whole just now, so try again: %w", err)
 		} else if since := a.Loss.Since(); !since.IsZero() && a.Accounts != nil && a.Accounts.Replicated() {
-			return fail(fasthttp.StatusConflict, "a region's store lost its data before %s, so this list would lack what that region had counted in open windows. "+
-				"The audit trail names it. Give the credits again, and then run `weir accept-loss` to go on with what is left", since.Format(time.RFC3339))
+			return fail(fasthttp.StatusConflict, "a region was retired or its store lost data before %s, so this list would lack what that region had counted in open windows. "+
+				"The audit trail names it, and an earlier export has its figures. Give the credits again, and then run `weir accept-loss` to go on with what is left", since.Format(time.RFC3339))
 		} else if !since.IsZero() {
 			return fail(fasthttp.StatusConflict, "the store lost its data before %s, so this list would not be whole. Restore the store from a backup. "+
 				"Or import the accounts and give the credits again, and then run `weir accept-loss` to go on with what is left", since.Format(time.RFC3339))

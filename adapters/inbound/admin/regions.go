@@ -68,7 +68,7 @@ const (
 	costOfForfeit = "Its part of every quota is forfeited until the window ends, and of a lifetime quota for good. " +
 		"To give that to the other regions, retire it with --release (\"release\": true)."
 	costOfRelease = "The other regions hold the whole of every limit, so a quota can go over by what this one had used and not told them."
-	costOfLoss    = " Its credit is gone, and so is the usage that only it knew: exports fail until `weir accept-loss` is run."
+	costOfLoss    = " Its credit is gone, and so is the usage that only it knew: exports of usage fail until `weir accept-loss` is run."
 )
 
 func (a *api) retireRegion(ctx *fasthttp.RequestCtx) error {
@@ -94,6 +94,7 @@ func (a *api) retireRegion(ctx *fasthttp.RequestCtx) error {
 	var err error
 	if done.Retired, err = a.Regions.Retire(context.Background(), name); done.Retired {
 		a.record(ctx, audit.Entry{Action: audit.Retire, What: "Retire the region " + name})
+		_ = a.Loss.Report(context.Background(), a.Regions.View().RetiredAt(name)) // the copiers do so too, some seconds later
 	}
 	if err == nil && body.Release {
 		if done.Released, err = a.Regions.Release(context.Background(), name); done.Released {

@@ -106,7 +106,13 @@ func (w *Watcher) lookForLoss(ctx context.Context) {
 		return
 	}
 	w.lossTold = since
-	if won, err := w.Stats.Claim(ctx, string(StoreLostData), since); won || err != nil {
+	if won, err := w.Stats.Claim(ctx, string(StoreLostData), since); !won && err == nil {
+		return
+	}
+	if w.Regions != nil {
+		w.send(StoreLostData, "", "A region was retired or its store lost data before %s, so exports of usage fail. The audit trail names it. "+
+			"Give its credits again, and then run weir accept-loss.", since.Format(time.RFC3339))
+	} else {
 		w.send(StoreLostData, "", "The %s store lost its accounts, credits and usage before %s, so their exports fail. Restore it from a backup. "+
 			"Or import the accounts and give the credits again, and then run weir accept-loss.", w.Store, since.Format(time.RFC3339))
 	}

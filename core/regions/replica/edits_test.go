@@ -185,6 +185,38 @@ func TestOfTwoEditsMadeApartTheLaterStandsAndTheOtherIsNamed(t *testing.T) {
 	})
 }
 
+func TestOfTwoBlocksMadeApartTheLongerStands(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		all := w.found("eu", "us", "ap")
+		eu, us := all[0], all[1]
+		blockFor := func(in *instance, span time.Duration, address string) {
+			_, err := in.Blocks.Block(networks(address), time.Now().Add(span))
+			rig.Must(t, err)
+		}
+		rig.Must(t, eu.block("192.0.2.3", "192.0.2.4"))
+		w.cutOff("us")
+		rig.Must(t, eu.block("192.0.2.1"))
+		blockFor(us, 2*time.Minute, "192.0.2.1")
+		blockFor(us, 2*time.Minute, "192.0.2.2")
+		rig.Must(t, eu.block("192.0.2.2"))
+		rig.Must(t, us.unblock("192.0.2.3", "192.0.2.4")) // which is how to shorten one
+		blockFor(us, 2*time.Minute, "192.0.2.3")
+		blockFor(us, 500*24*time.Hour, "192.0.2.4")
+		w.heal()
+		time.Sleep(3 * time.Minute)
+		for _, in := range all {
+			if !slices.Equal(in.blocked(), []string{"192.0.2.1", "192.0.2.2", "192.0.2.4"}) {
+				t.Errorf("%s blocks %v", in.region, in.blocked())
+			}
+			for b := range in.Blocks.All() {
+				if b.Until.IsZero() == (b.Network.Addr().String() == "192.0.2.4") {
+					t.Errorf("%s has the block %v", in.region, b)
+				}
+			}
+		}
+	})
+}
+
 func manyAddresses(first byte, count int) (all []string) {
 	for i := range count {
 		all = append(all, fmt.Sprintf("10.%d.%d.%d", first, i/256, i%256))
@@ -371,29 +403,37 @@ func TestATicketOfAFreshFleetIsGoodInEveryRegionAtOnce(t *testing.T) {
 	})
 }
 
-func TestAStoreThatGoesBackToABackupIsRepaired(t *testing.T) {
-	simulate(t, func(t *testing.T, w *world) {
-		all, us, tenants := w.found("eu", "us"), w.stores["us"], store.Collection{Name: "accounts/tenant"}
-		all[0].mustSetPlan("acme", "old")
-		state, _ := us.Get(t.Context(), "copying", "")
-		backup, _, _ := us.ListRecords(t.Context(), tenants, "", 1)
-		all[1].mustSetPlan("acme", "closed")
-		time.Sleep(time.Minute)
-		all[1].kill()
-		latest, _ := us.Get(t.Context(), "copying", "")
-		_, err := us.Put(t.Context(), "copying", store.Document{Body: state.Body, Version: latest.Version}, 0)
-		rig.Must(t, err)
-		held, _, _ := us.ListRecords(t.Context(), tenants, "", 1)
-		held[0].Body = backup[0].Body
-		us.WriteRecords(t.Context(), tenants, []store.Write{{Record: held[0]}})
-		restarted := w.start("us", "eu", "us")
-		restarted.spend(1, "acme")
-		time.Sleep(settle)
-		if restarted.Replica.Home().Name != "us" || restarted.spend(1, "acme").Allowed || !restarted.Loss.Since().IsZero() {
-			t.Errorf("its home is %s, with the plan %q", restarted.Replica.Home().Name, restarted.plan("acme"))
-		}
-		all[0].expectConflicts("region us lost data")
-	})
+// A failover, or a restart after a power cut, loses a second or two. That must not stop the exports.
+func TestAStoreThatGoesBackIsRepairedAndABackupIsALoss(t *testing.T) {
+	for lost, isLoss := range map[time.Duration]bool{1500 * time.Millisecond: false, 5 * time.Second: true, time.Minute: true} {
+		t.Run(lost.String(), func(t *testing.T) {
+			simulate(t, func(t *testing.T, w *world) {
+				all, us, tenants := w.found("eu", "us"), w.stores["us"], store.Collection{Name: "accounts/tenant"}
+				all[0].mustSetPlan("acme", "old")
+				state, _ := us.Get(t.Context(), "copying", "")
+				backup, _, _ := us.ListRecords(t.Context(), tenants, "", 1)
+				all[1].mustSetPlan("acme", "closed")
+				time.Sleep(lost)
+				latest, _ := us.Get(t.Context(), "copying", "")
+				_, err := us.Put(t.Context(), "copying", store.Document{Body: state.Body, Version: latest.Version}, 0)
+				rig.Must(t, err)
+				held, _, _ := us.ListRecords(t.Context(), tenants, "", 1)
+				held[0].Body = backup[0].Body
+				us.WriteRecords(t.Context(), tenants, []store.Write{{Record: held[0]}})
+				all[1].kill()
+				restarted := w.start("us", "eu", "us")
+				restarted.spend(1, "acme")
+				time.Sleep(settle)
+				if restarted.Replica.Home().Name != "us" || restarted.spend(1, "acme").Allowed {
+					t.Errorf("its home is %s, with the plan %q", restarted.Replica.Home().Name, restarted.plan("acme"))
+				}
+				if rig.Must(t, all[0].Loss.Look(t.Context())); all[0].Loss.Since().IsZero() == isLoss {
+					t.Errorf("eu knows of a loss since %v", all[0].Loss.Since())
+				}
+				all[0].expectConflicts("region us lost data")
+			})
+		})
+	}
 }
 
 func TestWhileItsOwnStoreIsDownARegionUsesAnothers(t *testing.T) {

@@ -57,7 +57,7 @@ type Options struct {
 type Gap struct {
 	Region  string
 	Retired bool  // or else its store has lost data
-	Emptied bool  // all of it
+	Emptied bool  // more than that of its last moments
 	At      int64 // the same for all who tell of it
 	Since   int64 // what it wrote before then has been copied
 }

@@ -22,7 +22,7 @@ var stateKind = documents.Kind{Format: format}
 // state is the document in which a store's copier says how far it has come. The zero value stands for none.
 type state struct {
 	age
-	Emptied bool `json:"emptied,omitempty"` // it was born of a store that had no such document
+	Emptied bool `json:"emptied,omitempty"` // it was born of a store that had no such document, or one from a backup
 	Whole   bool `json:"whole,omitempty"`   // it has been filled since it was born
 
 	Copier string `json:"copier"`
@@ -42,6 +42,10 @@ type age struct {
 func (a age) compare(b age) int {
 	return cmp.Or(cmp.Compare(a.Born, b.Born), cmp.Compare(a.Beat, b.Beat))
 }
+
+// farBehind reports whether a store has gone back further than a restart or a failover takes it.
+// Those lose up to 2 s of writes, and a beat takes most of a second.
+func (a age) farBehind(known age) bool { return a.Born != known.Born || known.Beat-a.Beat > 3 }
 
 func higher(a, b age) age {
 	if a.compare(b) < 0 {

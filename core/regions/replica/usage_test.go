@@ -153,6 +153,25 @@ func TestANewRegionGetsTheUsageOfARuleThatWasRemoved(t *testing.T) {
 	})
 }
 
+func TestARetirementIsALossUntilThatIsAccepted(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		all := w.found("eu", "us", "ap")
+		w.cutOff("eu")
+		all[0].spend(5, "unheard")
+		all[0].kill()
+		all[1].retire("eu")
+		time.Sleep(settle)
+		if accepted, err := all[2].Loss.Accept(t.Context()); !accepted || err != nil || all[1].Loss.Since().IsZero() {
+			t.Errorf("accepting gave %v, %v, and us knew of a loss since %v", accepted, err, all[1].Loss.Since())
+		}
+		_, err := all[1].Regions.Release(t.Context(), "eu")
+		rig.Must(t, err)
+		if time.Sleep(time.Minute); !all[1].Loss.Since().IsZero() {
+			t.Error("the loss is told again")
+		}
+	})
+}
+
 func TestARetiredRegionsPartOfAnOpenWindowCountsOnce(t *testing.T) {
 	simulate(t, func(_ *testing.T, w *world) {
 		began, all := time.Now(), w.found("eu", "us", "ap")

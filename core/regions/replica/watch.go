@@ -124,7 +124,7 @@ func (r *Replica) attend(ctx context.Context, name string) {
 		switch {
 		case stored.Born == 0 || stored.compare(known) < 0:
 			born := age{Born: max(store.Now(), known.Born+1)}
-			t = w.startTerm(&state{age: born, Emptied: stored.Born == 0, Roots: stored.Roots})
+			t = w.startTerm(&state{age: born, Emptied: stored.Born == 0 || stored.farBehind(known), Roots: stored.Roots})
 		case stored.Copier == r.id && t != nil && t.snapshot().Born == stored.Born:
 			if quiet < beatEvery && stored.Whole {
 				return
