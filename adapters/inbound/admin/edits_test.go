@@ -48,7 +48,8 @@ func TestACarefulCallerIsAskedBeforeAWideChange(t *testing.T) {
 			b.call("POST block?careful=true", `{"ip": "`+ip+`"}`, status)
 		}
 		b.call("GET blocks", "", 200, `"total":2`)
-		for _, rule := range []string{"action: block", "action: Exempt", `{action: block, match: {path: "/*", ip: [192.0.2.1, 0.0.0.0/0]}}`} {
+		for _, rule := range []string{"action: block", "action: Exempt", "rate: 0/s", "{algorithm: concurrency, limit: 0}", "{algorithm: fixed_window, rate: 0/month}",
+			`{action: block, match: {path: "/*", ip: [192.0.2.1, 0.0.0.0/0]}}`} {
 			b.call("PUT rules/all?careful=true", rule, 409, `"wide":["The rule all`)
 		}
 		b.call("PUT rules/all?careful=true", `{action: block, match: {path: /admin, ip: 0.0.0.0/0}}`, 200)
@@ -56,6 +57,27 @@ func TestACarefulCallerIsAskedBeforeAWideChange(t *testing.T) {
 		b.call("PATCH rules/all?careful=true", "mode: enforce", 409, "blocks every request")
 		b.call("PATCH rules/all", "mode: enforce", 200)
 		b.call("PUT rules/another?careful=true", "rate: 1/s", 200)
+		b.call("PUT rules/another?careful=true", "{rate: 0/s, match: {plan: none}}", 200)
+	})
+}
+
+func TestAnAccountsLimitFollowsItsRuleThroughARollback(t *testing.T) {
+	withBilling(t, func(b *billing) {
+		const text = "accounts: [tenant]\nrules: [{name: %s, key: [tenant], algorithm: fixed_window, rate: 5/month}]"
+		b.call("PUT rules?restart=true", fmt.Sprintf(text, "a"), 200, `"version":1`)
+		b.call("PUT rules", fmt.Sprintf(text, "b, renamed_from: a"), 200)
+		b.call("PUT accounts/tenant/early", `{"limits": {"b": {"rate": "20/month"}}}`, 200)
+		b.call("PUT rules", fmt.Sprintf(text, "c, renamed_from: [a, b]"), 200)
+		b.call("PUT accounts/tenant/late", `{"limits": {"c": {"rate": "30/month"}}}`, 200)
+		for _, version := range []int{2, 1, 3, 1, 2} {
+			b.call("POST rollback", fmt.Sprintf(`{"version": %d}`, version), 200)
+			for tenant, want := range map[string]int64{"early": 20, "late": 30} {
+				if got := b.check(simstore.Request(1, "tenant", tenant)).Limits[0]; got.Size != want || got.Rule.Name != "abc"[version-1:version] {
+					t.Errorf("at version %d, %s has %d under %s, want %d", version, tenant, got.Size, got.Rule.Name, want)
+				}
+			}
+		}
+		b.call("POST key", `{"rule": "b", "attributes": {"tenant": "late"}}`, 200, `"used":5`)
 	})
 }
 

@@ -32,8 +32,41 @@ func (a *api) rollback(ctx *fasthttp.RequestCtx) error {
 		if v.Text, err = a.withLaterBlocks(e, v); err != nil {
 			return "", err
 		}
+		if v.Text, err = a.withLaterNames(e.Set, v.Text); err != nil {
+			return "", err
+		}
 		return withoutEndedOverrides(e, v)
 	})
+}
+
+// withLaterNames gives each rule of an earlier text, in renamed_from, the names that it has had since.
+// Accounts, temporary overrides and tickets may know it by those.
+func (a *api) withLaterNames(now *rules.Set, text string) (string, error) {
+	earlier, err := a.Book.Compile(text)
+	if err != nil {
+		return "", err
+	}
+	for _, later := range now.Rules {
+		rule := earlier.Renamed(later.FirstName())
+		if rule == nil || rule.FirstName() != later.FirstName() {
+			continue
+		}
+		unknown := slices.DeleteFunc(append(slices.Clone(later.RenamedFrom), later.Name), func(name string) bool { return earlier.Renamed(name) != nil })
+		if len(unknown) == 0 {
+			continue
+		}
+		names := rulefile.List()
+		for _, name := range slices.Compact(slices.Concat([]string{rule.FirstName()}, rule.RenamedFrom, unknown)) {
+			names.Items = append(names.Items, rulefile.Scalar(name))
+		}
+		text, err = rulefile.EditRule(text, rule.Name, func(written *rules.Node) (*rules.Node, error) {
+			return rulefile.With(written, "renamed_from", names), nil
+		})
+		if err != nil {
+			return "", err
+		}
+	}
+	return text, nil
 }
 
 // withoutEndedOverrides returns a version's text without the overrides that a later call has ended.

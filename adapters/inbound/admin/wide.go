@@ -13,7 +13,7 @@ import (
 	"github.com/weir-limiter/weir/core/rules"
 )
 
-// tooWide is the error of a change, sent with ?careful=true, that blocks or exempts nearly everyone. Each sentence says how.
+// tooWide is the error of a change, sent with ?careful=true, that blocks, refuses or exempts nearly everyone. Each sentence says how.
 type tooWide []string
 
 func (w tooWide) Error() string {
@@ -40,7 +40,7 @@ func wideBlocks(networks []netip.Prefix) error {
 	return found.orNil()
 }
 
-// newlyWide returns nil, or tooWide for the blocks and exemptions that the old text did not have so wide.
+// newlyWide returns nil, or tooWide for the rules that the old text did not have so wide.
 func newlyWide(old, now string) error {
 	found := wideRules(now)
 	if len(found) > 0 {
@@ -63,16 +63,31 @@ func wideRules(text string) (found tooWide) {
 		return nil
 	}
 	for _, rule := range rulefile.Field(root, "rules").Items {
-		word := func(name string) string { return strings.ToLower(rulefile.Field(rule, name).Text) }
-		action := rules.Action(word("action"))
-		if action != rules.Block && action != rules.Exempt || cmp.Or(rules.Mode(word("mode")), rules.Enforce) != rules.Enforce {
-			continue
-		}
-		if whom := reachOfRule(rule); whom != "" {
-			found = append(found, fmt.Sprintf("The rule %s %ss %s", word("name"), action, whom))
+		if effect := effectOf(rule); effect != "" && cmp.Or(rules.Mode(wordOf(rule, "mode")), rules.Enforce) == rules.Enforce {
+			if whom := reachOfRule(rule); whom != "" {
+				found = append(found, fmt.Sprintf("The rule %s %s %s", wordOf(rule, "name"), effect, whom))
+			}
 		}
 	}
 	return found
+}
+
+func wordOf(rule *rules.Node, field string) string {
+	return strings.ToLower(rulefile.Field(rule, field).Text)
+}
+
+// effectOf says what a rule does to each request that it applies to, or "" if that depends on the traffic.
+func effectOf(rule *rules.Node) string {
+	if action := rules.Action(wordOf(rule, "action")); action == rules.Block || action == rules.Exempt {
+		return string(action) + "s"
+	}
+	amount, _, _ := strings.Cut(cmp.Or(wordOf(rule, "rate"), wordOf(rule, "limit")), "/")
+	if n, err := rules.ParseCount(strings.TrimSpace(amount)); err != nil || n > 0 || rulefile.Field(rule, "descriptor").Kind != rules.Null {
+		return ""
+	} else if rules.Algorithm(wordOf(rule, "algorithm")) == rules.FixedWindow {
+		return "has a limit of 0, so without credit it refuses"
+	}
+	return "has a limit of 0, so it refuses"
 }
 
 // reachOfRule returns "" if some condition makes the rule narrow.
@@ -90,7 +105,7 @@ func reachOfRule(rule *rules.Node) string {
 			return ""
 		}
 	}
-	if rulefile.Field(rule, "unless").Kind != rules.Null {
+	if rulefile.Field(rule, "unless").Kind != rules.Null || len(rulefile.Field(rule, "overrides").Items) > 0 {
 		whom += ", but for its exceptions"
 	}
 	return whom
