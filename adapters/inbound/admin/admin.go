@@ -185,7 +185,7 @@ func writeFailure(ctx *fasthttp.RequestCtx, err error) {
 	httpapi.WriteJSON(ctx, f.Code, f)
 }
 
-// plainly spells an error with a few plain words in place of the network's error that it wraps, and returns that apart.
+// plainly spells an error without the network's error that it wraps, and returns that apart. It says once that a store did not answer.
 func plainly(err error) (message, cause string) {
 	message = err.Error()
 	if known, is := errors.AsType[failure](err); is {
@@ -196,10 +196,12 @@ func plainly(err error) (message, cause string) {
 		wrapped = several.Unwrap()
 	}
 	for _, inner := range wrapped {
-		if broken, is := errors.AsType[net.Error](inner); is && broken.Timeout() {
-			return strings.Replace(message, inner.Error(), "it took too long", 1), inner.Error()
-		} else if is || errors.Is(inner, io.EOF) {
-			return strings.Replace(message, inner.Error(), "it cannot be reached", 1), inner.Error()
+		if _, is := errors.AsType[net.Error](inner); is || errors.Is(inner, io.EOF) {
+			before, after, _ := strings.Cut(message, inner.Error())
+			if strings.Contains(before, "store did not") {
+				return strings.TrimSuffix(before, ": ") + after, inner.Error()
+			}
+			return before + "a store did not answer" + after, inner.Error()
 		}
 	}
 	return message, ""

@@ -102,7 +102,7 @@ func (a *api) revokeCredit(ctx *fasthttp.RequestCtx) error {
 	if err == nil || store.MayHaveApplied(err) {
 		what := fmt.Sprintf("Revoke the credit %q in %s of %s", label(body.ID), state.Rule, state.whom())
 		if err == nil {
-			what += fmt.Sprintf(", with %d left", left)
+			what += fmt.Sprintf(", which had %d left", left)
 		}
 		a.record(ctx, audit.Entry{Action: audit.Credit, Rule: state.Rule, What: what, Unsure: err != nil})
 	}

@@ -85,7 +85,7 @@ func (c *counter) whom() string {
 }
 
 func (a *api) inspect(ctx *fasthttp.RequestCtx) error {
-	state, err := a.onKey(ctx, a.Engine.Inspect)
+	state, err := a.onKey(ctx, a.Engine.Inspect, "")
 	if err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func (a *api) inspect(ctx *fasthttp.RequestCtx) error {
 }
 
 func (a *api) reset(ctx *fasthttp.RequestCtx) error {
-	state, err := a.onKey(ctx, a.Engine.Reset)
+	state, err := a.onKey(ctx, a.Engine.Reset, ", so the counter may or may not have been reset")
 	if err == nil || store.MayHaveApplied(err) {
 		what := fmt.Sprintf("Reset %s for %s", state.Rule, state.whom())
 		a.record(ctx, audit.Entry{Action: audit.Reset, Rule: state.Rule, What: what, Unsure: err != nil})
@@ -106,7 +106,8 @@ func (a *api) reset(ctx *fasthttp.RequestCtx) error {
 
 type keyAction func(context.Context, *rules.Rule, []rules.Attribute) (limiter.Limit, error)
 
-func (a *api) onKey(ctx *fasthttp.RequestCtx, act keyAction) (*keyState, error) {
+// onKey adds the consequence to the error of a store that does not answer.
+func (a *api) onKey(ctx *fasthttp.RequestCtx, act keyAction, consequence string) (*keyState, error) {
 	var name keyName
 	if err := readJSON(ctx, &name, `{"rule": "default", "attributes": {"client": "alice"}}`); err != nil {
 		return nil, err
@@ -117,7 +118,7 @@ func (a *api) onKey(ctx *fasthttp.RequestCtx, act keyAction) (*keyState, error) 
 	}
 	limit, err := act(context.Background(), k.rule, k.attributes)
 	if err != nil {
-		err = fail(fasthttp.StatusServiceUnavailable, "the store did not answer: %w", err)
+		err = fail(fasthttp.StatusServiceUnavailable, "the store did not answer%s: %w", consequence, err)
 	}
 	state := stateOf(k.matches, limit)
 	if state.OverrideID != "" {

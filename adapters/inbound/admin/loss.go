@@ -14,7 +14,7 @@ func (a *api) unlessLost(list handler) handler {
 	return func(ctx *fasthttp.RequestCtx) error {
 		a.latest()
 		if err := a.Loss.Look(context.Background()); err != nil {
-			return fail(fasthttp.StatusServiceUnavailable, "the list cannot be given whole just now, so try again: %w", err)
+			return fail(fasthttp.StatusServiceUnavailable, "the store did not answer, so the list would not be whole: %w. Try again", err)
 		} else if since := a.Loss.Since(); !since.IsZero() && a.Accounts != nil && a.Accounts.Replicated() {
 			return fail(fasthttp.StatusConflict, "a region was retired or its store lost data before %s, so this list would lack what that region had counted in open windows. "+
 				"The audit trail names it, and an earlier export has its figures. Give the credits again, and then run `weir accept-loss` to go on with what is left", since.Format(time.RFC3339))

@@ -58,7 +58,7 @@ func (a *api) usageFailure(rule string, err error) error {
 	case errors.Is(err, documents.ErrUnreadable):
 		return err
 	case !errors.Is(err, usage.ErrNoUsage):
-		return fail(fasthttp.StatusServiceUnavailable, "usage cannot be given whole just now, so try again: %w", err)
+		return fail(fasthttp.StatusServiceUnavailable, "usage cannot be given whole just now: %w. Try again", err)
 	case a.Book.Current().Set.Renamed(rule) == nil:
 		return noSuchRule(rule)
 	}
