@@ -43,7 +43,7 @@ func offered(b *browser) string {
 	b.sees("Version 0")
 	look()
 	var changes []string
-	for _, control := range []string{"Block…", "Block", "Unblock", "Reset key", "Give an override…", "Add rule", "Edit", "Shadow", "Discard", "Roll back to this version…"} {
+	for _, control := range []string{"Block…", "Block", "Unblock", "Reset key…", "Give an override…", "Add rule", "Edit", "Shadow", "Discard", "Roll back to this version…"} {
 		if strings.Contains(seen, "<"+control+">") {
 			changes = append(changes, control)
 		}
@@ -64,7 +64,7 @@ func TestEachRoleSignsInThroughTheProviderAndSeesOnlyItsActions(t *testing.T) {
 	b.click("Sign in with your account")
 	b.sees("bill has the role check")
 
-	const operating = "Block…, Block, Unblock, Reset key, Give an override…"
+	const operating = "Block…, Block, Unblock, Reset key…, Give an override…"
 	for _, c := range [][2]string{{"viewer", ""}, {"admin", operating + ", Add rule, Edit, Shadow, Discard, Roll back to this version…"}, {"operator", operating}} {
 		provider.SignInAs(person("ann", c[0], 3600))
 		b.click("Sign in with your account")

@@ -71,7 +71,10 @@ func TestEverythingIsDoneByKeyboard(t *testing.T) {
 		t.Helper()
 		until[bool](b, "the focus in", `(_, selector) => !document.querySelector("dialog") && !!document.activeElement.closest(selector)`, selector)
 	}
-	use("Block 203.0.113.9", "Block 203.0.113.9?")
+	b.find("body", "Block 203.0.113.9")
+	b.tabTo("Skip to the refusals")
+	b.press(kb.Enter + kb.Enter)
+	b.sees("Block 203.0.113.9?")
 	use("Block", "203.0.113.9 is blocked")
 	focusIsIn(".feed")
 
@@ -129,7 +132,9 @@ func TestEverythingIsDoneOnAPhone(t *testing.T) {
 	b.click("Block")
 	b.sees("is blocked")
 
-	b.click("Keys")
+	b.press("3")
+	b.sees("Look up a key")
+	expect(t, "how far a new page is scrolled", evaluate[float64](b, "scrollY"), 0)
 	b.choose("Rule", "login")
 	b.fill("ip", client+kb.Enter)
 	inSight(".outcome")
@@ -147,6 +152,8 @@ func TestEverythingIsDoneOnAPhone(t *testing.T) {
 	b.click("YAML")
 	b.showsText("meter")
 	b.fits("phone-yaml")
+	expect(t, "a toast is in the window's lower half", evaluate[bool](b, `import("./js/action.js").then(({ toast, toasts }) =>
+		(toast("good", "Saved."), toasts.lastChild.getBoundingClientRect().top > innerHeight / 2))`), false)
 
 	b.click("History")
 	b.click("v1 Changed default, login, " + long)

@@ -98,16 +98,27 @@ func TestBillingFindsEditsAndCreditsAnAccountOnAPhone(t *testing.T) {
 	b.seesIn(`[data-id="prepaid"]`, "Credit: 1,250 cents")
 	b.fits("account")
 	b.click("Credit in prepaid")
+	b.fill("Amount, in cents", "200"+kb.Enter)
+	b.seesIn(`[data-id="prepaid"]`, "Credit: 1,450 cents")
+	b.click("Credit in prepaid")
+	b.click("Take back this id")
+	b.seesIn(`[data-field="id"] .error`, "Enter the id")
+	b.fits("credits")
+	b.click("Take back 200 cents left of 200 cents, with no end")
+	b.click("Take it back")
+	b.seesIn(`[data-id="prepaid"]`, "Credit: 1,250 cents")
+	b.click("Credit in prepaid")
 	b.fill("Id", "order-7")
 	b.click("Take back this id")
-	b.sees("taken back, with 1,250 cents left")
+	b.sees("taken back, which removes 1,250 cents")
 
 	b.click("Edit account")
-	ask(t, s, "PUT", "accounts/tenant/acme", `{"attributes": {"plan": "theirs"}}`)
+	ask(t, s, "PUT", "accounts/tenant/acme", `{"attributes": {"plan": "theirs"}, "limits": {"quota": {"rate": "3000/month"}}}`)
 	b.fill("Attributes: value", "mine"+kb.Enter)
-	b.sees("Someone changed this account")
-	b.press(kb.Escape)
-	b.sees("plan: theirs")
+	b.sees("They set attributes.plan to theirs, which your input replaces")
+	b.fits("conflict")
+	b.click("Save account")
+	b.seesIn(".terms", "plan: mine · quota: 3000/month")
 	b.click("Edit account")
 	b.choose("Requests are", "Blocked")
 	b.click("Save account")
@@ -251,4 +262,41 @@ func TestUsageAppearsOnceARuleKeepsIt(t *testing.T) {
 	b.click("Save rule")
 	b.sees("Version 4 is in force")
 	expectRule(t, s, "quota", rule+"}")
+}
+
+func TestAResetAsksAndWhatWasUsedBeforeIsLabelled(t *testing.T) {
+	t.Parallel()
+	s := selling(t)
+	spend(t, s, "acme", 500)
+	b := signedIn(t, s)
+	b.click("Keys")
+	b.choose("Rule", "quota")
+	b.fill("tenant", "acme"+kb.Enter)
+	b.click("Reset key…")
+	b.sees("gets all of its 1,000 back, under the rate 1000/month")
+	expect(t, "left while it asks", spend(t, s, "acme", 1).Limits[1].Remaining, 499)
+	b.fill("Note", "ticket 12"+kb.Enter)
+	b.sees("501 used, all of it before a reset")
+	expect(t, "the note is in the audit trail", strings.Contains(ask(t, s, "GET", "audit", ""), "ticket 12"), true)
+	spend(t, s, "acme", 100)
+	b.navigate(s.URL + "/ui/#accounts?tenant=acme")
+	b.seesIn(`[data-id="quota"]`, "601 used, 501 of it before a reset")
+	b.seesIn(".usage", "with use before a reset")
+	b.seesIn(".share", "10%")
+}
+
+func TestAnAccountThatCannotBeReadIsNotLoading(t *testing.T) {
+	t.Parallel()
+	var works atomic.Bool
+	address := behindGateway(t, selling(t), func(r *http.Response) error {
+		if strings.HasSuffix(r.Request.URL.Path, "/accounts/tenant") && !works.Load() {
+			return http.ErrHandlerTimeout
+		}
+		return nil
+	})
+	b := withKey(t, address+"/ui/#accounts?tenant=acme", billingKey)
+	b.sees("The account could not be read")
+	expect(t, "it says that it loads", evaluate[bool](b, `document.body.innerText.includes("Loading")`), false)
+	works.Store(true)
+	b.find("body", "Edit account")
 }

@@ -126,7 +126,15 @@ func (b *browser) clickAt(at point) {
 
 func (b *browser) clickIn(selector, label string) { b.t.Helper(); b.clickAt(b.find(selector, label)) }
 
-func (b *browser) click(label string) { b.t.Helper(); b.clickIn("body", label) }
+// click waits for the page that a link of the top bar opens, or the next step could find its control on the page before.
+func (b *browser) click(label string) {
+	b.t.Helper()
+	at := b.find("body", label)
+	opensPage := evaluate[bool](b, fmt.Sprintf(`!!document.elementFromPoint(%v, %v)?.closest("nav a")`, at[0], at[1]))
+	if b.clickAt(at); opensPage {
+		b.seesIn("nav [aria-current]", label)
+	}
+}
 
 // fill types over what the field with that label holds.
 func (b *browser) fill(label, keys string) {

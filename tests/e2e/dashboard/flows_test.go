@@ -65,7 +65,8 @@ func handleAFlood(t *testing.T, start func(*testing.T) driver) {
 
 	b.clickIn(`[aria-label="Most refused keys"]`, "client=mallory")
 	b.sees("0 of 5 left")
-	b.click("Reset key")
+	b.click("Reset key…")
+	b.click("Reset")
 	b.sees("5 of 5 left")
 	expect(t, "admitted after the reset", admitted(s, mallory, 10), 5)
 	b.press(kb.Escape)
@@ -141,6 +142,11 @@ func TestTheTotalsAreTheWholeFleets(t *testing.T) {
 	b.click("Block")
 	b.sees("is blocked")
 	expect(t, "a blocked address", fleet[0].Check(mallory).Status, 403)
+
+	until[bool](b, "the block's refusal", `(root) => [...root.querySelectorAll(".refusals tr")].find((row) => row.innerText.includes("blocked-addresses")).querySelector(".link").click() ?? true`)
+	b.sees("203.0.113.9 is blocked.")
+	b.click("Unblock 203.0.113.9")
+	b.sees("203.0.113.9 is no longer blocked")
 }
 
 func TestRulesAreAddedTriedAndEditedAsYAML(t *testing.T) { inBothBrowsers(t, addTryAndEdit) }
@@ -197,8 +203,9 @@ func TestAnotherEditorIsNeverOverwritten(t *testing.T) {
 	b.click("Edit api")
 	ask(t, s, "PATCH", "rules/api", "rate: 7/h")
 	b.fill("Rate", "9/h"+kb.Enter)
-	b.sees("Someone changed this rule")
+	b.sees("They set rate to 7/h, which your input replaces")
 	b.press(kb.Escape)
+	b.click("Discard it")
 
 	b.click("YAML")
 	b.showsText("7/h")
@@ -214,6 +221,15 @@ func TestAnotherEditorIsNeverOverwritten(t *testing.T) {
 	b.click("Discard")
 	b.click("Discard draft")
 	b.showsText("2/s")
+
+	b.click("List")
+	b.click("Edit other")
+	ask(t, s, "PATCH", "rules/other", "{burst: 4, match: {plan: free}}")
+	b.fill("Rate", "3/s"+kb.Enter)
+	b.sees("They set burst to 4.")
+	b.click("Save rule")
+	b.sees("other is saved")
+	expectRule(t, s, "other", `{"name": "other", "rate": "3/s", "burst": 4, "match": {"plan": "free"}}`)
 }
 
 func TestMarkupStaysTextAndSecretsStayHidden(t *testing.T) {

@@ -103,7 +103,8 @@ func TestABannedNetworkIsShownAndReleased(t *testing.T) {
 	b.clickIn(`[aria-label="Most refused keys"]`, "ip=203.0.113.0/24")
 	b.sees("Banned for another 10 h")
 	b.fits("ban")
-	b.click("Reset key and end ban")
+	b.click("Reset key and end ban…")
+	b.click("Reset")
 	b.sees("2 of 2 left")
 	expect(t, "the next check", s.Check(mallory).Status, 200)
 }

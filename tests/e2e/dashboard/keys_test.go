@@ -40,7 +40,8 @@ func TestAnOverrideAndAResetMeetTheKeyThatWasMeant(t *testing.T) {
 	b.seesIn("tr", "client: (none)")
 	b.fill("client", "alice "+kb.Enter)
 	b.sees("0 of 5 left")
-	b.click("Reset key")
+	b.click("Reset key…")
+	b.click("Reset")
 	b.sees("client=alice is reset")
 	expect(t, "admitted after the reset", admitted(s, `{"attributes": {"client": "alice"}}`, 6), 5)
 }

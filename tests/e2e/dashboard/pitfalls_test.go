@@ -20,7 +20,9 @@ func TestADoubleClickOnResetResetsNoOtherKey(t *testing.T) {
 	b.click("Keys")
 	b.fill("client", "alice"+kb.Enter)
 	b.sees("5 of 5 left")
-	evaluate[bool](b, `[1, 2].forEach(() => document.querySelector("button.danger").click())`) // both before any answer
+	b.click("Reset key…")
+	b.sees("This cannot be undone")
+	evaluate[bool](b, `[1, 2].forEach(() => document.querySelector("dialog .primary").click())`) // both before any answer
 	b.sees("client=alice is reset")
 	b.fill("client", "mallory"+kb.Enter)
 	b.seesIn(".outcome", "client=mallory")

@@ -57,7 +57,31 @@ rules:
 	b.sees("The rule all blocks every request")
 	b.click("Cancel")
 	b.sees("Nothing was saved")
+	b.choose("Action", "limit")
+	b.fill("Rate", "0/s"+kb.Enter)
+	b.sees("The rule all has a limit of 0, so it refuses every request")
 	expect(t, "a check", s.Check(mallory).Status, 200)
+}
+
+func TestEscapeAndBackAskBeforeTheyDiscardAForm(t *testing.T) {
+	inBothBrowsers(t, func(t *testing.T, start func(*testing.T) driver) {
+		b := openIn(t, start, weir(t).URL+"/ui/").signIn()
+		b.click("Rules")
+		b.click("Add rule")
+		b.press(kb.Escape) // it is empty
+		b.click("Add rule")
+		b.fill("Name", "typed")
+		escape, back := func() { b.press(kb.Escape) }, func() { evaluate[bool](b, "history.back()") }
+		for _, leave := range []func(){escape, escape, back, back} {
+			leave()
+			b.sees("Discard what you entered?")
+			escape()
+			until[bool](b, "the form", `(root) => root.querySelector("[name=name]").value === "typed" && location.hash === "#rules"`)
+		}
+		back()
+		b.click("Discard it")
+		b.sees("Requests per second")
+	})
 }
 
 func TestTryAnswersAsACheckDoes(t *testing.T) {

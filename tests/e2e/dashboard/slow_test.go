@@ -76,7 +76,7 @@ func TestWhatIsShownIsSavedOverNoOtherVersion(t *testing.T) {
 	until[bool](b, "an outcome", `(root) => /Someone changed this rule|api is saved/.test(root.innerText)`)
 	expect(t, "their edit stays", strings.Contains(ask(t, s, "GET", "rules/api", ""), "7/h"), true)
 
-	b.press(kb.Escape)
+	evaluate[bool](b, `document.querySelector("dialog[open]")?.close()`)
 	b.click("History")
 	b.click("v0 The initial rules")
 	b.click("Roll back to this version…")
@@ -138,7 +138,12 @@ func TestThePageSaysWhenTheStoreOrWeirHangs(t *testing.T) {
 
 	b.click("Keys")
 	b.sees("No address is blocked")
+	b.fill("client", "bob"+kb.Enter)
+	b.click("Reset key…")
 	link.Hang()
+	b.click("Reset")
+	b.sees("The store did not answer, so the counter may or may not have been reset")
+	b.click("Cancel")
 	b.fill("client", "alice"+kb.Enter)
 	b.fill("Addresses to block", "192.0.2.1"+kb.Enter)
 	b.seesIn("form .notice", "he store")

@@ -69,6 +69,8 @@ interface AuditEntry { id: string; time: string; author: string; claimed?: strin
 
 interface Terms { attributes?: Record<string, string>; limits?: Record<string, Numbers>; blocked?: boolean }
 interface Account extends Terms { attribute: string; value: string; problems?: string[]; unreadable?: boolean }
+/** Where an account stands under the rules. */
+interface Standing { rules?: KeyState[] }
 interface UsageRule { rule: string; key: string[]; rate: string; unit?: string; timezone?: string }
 interface UsageRow {
   id: string; rule: string; key: Record<string, string>; scope?: string; from: string; to: string; open: boolean;
@@ -102,6 +104,9 @@ interface CallOptions {
 type Result = string | { but: string } | void;
 type Work = () => Promise<Result>;
 type Submit = (pressed: HTMLElement | null) => Promise<Result>;
+
+/** What a form opens with after a conflict, and what it says of that. */
+interface Draft<T> { values: T; notice: HTMLElement }
 
 type Child = Node | string | number | false | null | undefined | Child[];
 /** A page. update is called after each poll. */

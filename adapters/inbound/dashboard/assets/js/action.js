@@ -16,6 +16,11 @@ export function toast(tone, text) {
   setTimeout(() => message.remove(), tone === "good" ? 4000 : 12_000);
 }
 
+/** On another page they would seem to be about that one. */
+export function clearTroubleToasts() {
+  for (const message of toasts.querySelectorAll(".toast:not(.good)")) message.remove();
+}
+
 /** @param {unknown} error */
 export const toastError = (error) => toast("bad", asApiError(error).message);
 

@@ -29,6 +29,9 @@ export function span(ms) {
 /** @param {Value | Value[] | undefined} value one or a list, as a rule file allows */
 export const listOf = (value) => [value ?? []].flat().map(String);
 
+/** A field's value, much as YAML has it on one line. @param {unknown} value */
+export const inline = (value) => (JSON.stringify(value) ?? "").replace(/"((?:[^"\\]|\\.)*)"|[:,]/g, (mark, text) => text ?? `${mark} `);
+
 /** @param {string} value */
 export const isDigest = (value) => value.startsWith("digest:");
 

@@ -1,10 +1,10 @@
 // The frame around the pages: navigation, the fleet's health, and notices that concern them all.
 
-import { toasts } from "./action.js";
+import { clearTroubleToasts, toasts } from "./action.js";
 import { fill, h, patch } from "./dom.js";
 import { clock } from "./format.js";
 import { live, poll, refresh } from "./live.js";
-import { closeDialogs, confirm } from "./parts/dialog.js";
+import { closeDialogs, confirm, confirmDiscard, hasUnsavedForm } from "./parts/dialog.js";
 import { regionNotices, regionsOutOfReach } from "./parts/regions.js";
 import { brand, button, empty, notice } from "./parts/widgets.js";
 import { may, session, signOut } from "./session.js";
@@ -65,13 +65,16 @@ export function showShell() {
     view.update?.();
   }
 
-  addEventListener("hashchange", () => {
+  addEventListener("hashchange", ({ oldURL }) => {
+    if (hasUnsavedForm()) return void askToLeave(oldURL);
     closeDialogs();
+    clearTroubleToasts();
     leave();
     update();
+    scrollTo(0, 0);
     main.focus({ preventScroll: true });
   });
-  addEventListener("beforeunload", (event) => session.hasDraft && event.preventDefault());
+  addEventListener("beforeunload", (event) => (session.hasDraft || hasUnsavedForm()) && event.preventDefault());
   addEventListener("keydown", (event) => {
     const typing = event.target instanceof Element && event.target.closest("input, select, textarea") || document.querySelector("dialog");
     const page = offeredPages()[Number(event.key) - 1];
@@ -80,6 +83,14 @@ export function showShell() {
   fill(document.body, h("header", "top-bar", h("div", "row", brand(), nav, tools)), main, toasts);
   update();
   poll(update);
+}
+
+/** A page cannot refuse Back, so it returns to the form's address while it asks. @param {string} address */
+async function askToLeave(address) {
+  history.pushState(null, "", address);
+  if (!(await confirmDiscard())) return;
+  closeDialogs();
+  history.back();
 }
 
 async function askToSignOut() {

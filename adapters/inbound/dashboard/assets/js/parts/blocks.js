@@ -1,14 +1,15 @@
 // The blocked addresses: a page of them at a time, and the forms that add to them.
 
 import { call } from "../api.js";
-import { h } from "../dom.js";
+import { h, patch } from "../dom.js";
 import { count, moment } from "../format.js";
+import { follow } from "../live.js";
 import { may } from "../session.js";
 import { openForm } from "./dialog.js";
 import { field, form, input, select, submitButton } from "./form.js";
 import { listing } from "./listing.js";
 import { saveAsking } from "./saving.js";
-import { actionButton, card, empty, table } from "./widgets.js";
+import { actionButton, card, empty, notice, table } from "./widgets.js";
 
 function blockFields() {
   const length = select("for", [["", "Until unblocked"], ["15m", "15 minutes"], ["1h", "1 hour"], ["24h", "1 day"], ["168h", "1 week"]]);
@@ -51,11 +52,24 @@ function row({ ip, until, rule }) {
   };
 }
 
+/** @param {BlockPage["blocks"]} blocks @param {Parameters<typeof table>[2]} [list] */
+const blockTable = (blocks, list) => table([["Address", "wide"], ["Until", "wraps"], ["", "number"]], blocks.map(row), list);
+
+/** Whether an address that a block once refused is blocked now. @param {string} [ip] */
+export function blocksOf(ip) {
+  if (!ip) return h("p", "muted", "A block refused this. The blocks that are in force now are under Keys.");
+  const element = h("div", "stack", h("p", "muted", "Loading…"));
+  follow(element, () => call("GET", "blocks", { query: { ip } }),
+    ({ data: { blocks } }) => patch(element, h("p", {}, blocks.length ? `${ip} is blocked.` : `${ip} is no longer blocked.`), blocks.length > 0 && blockTable(blocks)),
+    ({ message }) => patch(element, notice("bad", "Its blocks could not be read", message)))();
+  return element;
+}
+
 /** @returns {Part} */
 export function blocksCard() {
   const { title, filter, rows, paging } = listing(
     { route: "blocks", heading: "Blocked addresses", noun: "block", search: ["ip", "Find an address", "Find a blocked address"] },
-    (/** @type {BlockPage} */ { blocks }, sought, list) => blocks.length ? table([["Address", "wide"], ["Until", "wraps"], ["", "number"]], blocks.map(row), list)
+    (/** @type {BlockPage} */ { blocks }, sought, list) => blocks.length ? blockTable(blocks, list)
       : sought ? empty("No block covers that") : empty("No address is blocked here", "A block applies to checks that carry an ip attribute."));
 
   const ip = input("ip", { placeholder: "203.0.113.7, 198.51.100.0/24", "aria-label": "Addresses to block", required: true });

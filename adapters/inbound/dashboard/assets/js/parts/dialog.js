@@ -5,10 +5,28 @@ import { rememberFocus } from "../steady.js";
 import { form, submitButton } from "./form.js";
 import { button } from "./widgets.js";
 
+/** For each form's dialog, whether it holds input that is not saved. @type {WeakMap<Element, () => boolean>} */
+const unsaved = new WeakMap();
+
+const openDialogs = () => [...document.querySelectorAll("dialog")].filter(({ open }) => open);
+export const hasUnsavedForm = () => openDialogs().some((dialog) => unsaved.get(dialog)?.());
+export const confirmDiscard = () => confirm("Discard what you entered?", "It has not been saved.", "Discard it");
+
+/** @param {Event} request to close the topmost dialog, which may be a slip */
+async function dismiss(request) {
+  const dialog = openDialogs().at(-1);
+  if (!dialog || !request.cancelable) return;
+  request.preventDefault();
+  if (!unsaved.get(dialog)?.() || await confirmDiscard()) dialog.close();
+}
+
+// A browser lets a page refuse only one cancel event in a row, but every press of the key.
+addEventListener("keydown", (event) => event.key === "Escape" && !event.isComposing && dismiss(event));
+
 /** @param {string} title @param {(close: () => void) => Child} content @param {string} [classes] */
 export function openDialog(title, content, classes) {
   const restoreFocus = rememberFocus();
-  const dialog = h("dialog", { class: classes, "aria-label": title, onclose: () => (dialog.remove(), restoreFocus()) });
+  const dialog = h("dialog", { class: classes, "aria-label": title, oncancel: dismiss, onclose: () => (dialog.remove(), restoreFocus()) });
   const close = () => dialog.close();
   dialog.append(
     h("header", "row", h("h2", {}, title), button("✕", close, { class: "quiet push", "aria-label": "Close" })),
@@ -20,16 +38,27 @@ export function openDialog(title, content, classes) {
 }
 
 export function closeDialogs() {
-  for (const dialog of [...document.querySelectorAll("dialog")].reverse()) dialog.close();
+  for (const dialog of openDialogs().reverse()) dialog.close();
 }
 
 /**
  * A form that closes once its change shows on the page.
  * @param {string} title @param {Child} fields @param {string} label of the button that submits
- * @param {Submit} submit @param {{other?: Child, classes?: string}} [options] other is a second button that submits
+ * @param {Submit} submit
+ * @param {{other?: Child, classes?: string, isDraft?: boolean}} [options] other is a second button that submits. A draft opens with input that is not saved.
  */
-export function openForm(title, fields, label, submit, { other, classes = "narrow" } = {}) {
-  return openDialog(title, (close) => form(fields, h("div", "row choices", submitButton(label), button("Cancel", close), other), submit, close), classes);
+export function openForm(title, fields, label, submit, { other, classes = "narrow", isDraft = false } = {}) {
+  /** @type {Submit} */
+  async function save(pressed) {
+    const result = await submit(pressed);
+    if (result) unsaved.delete(dialog);
+    return result;
+  }
+  const dialog = openDialog(title, (close) => form(fields, h("div", "row choices", submitButton(label), button("Cancel", close), other), save, close), classes);
+  const entered = () => JSON.stringify([...new FormData(dialog.querySelector("form") ?? undefined)].filter(([, value]) => value));
+  const initial = entered();
+  unsaved.set(dialog, () => isDraft || entered() !== initial);
+  return dialog;
 }
 
 /**

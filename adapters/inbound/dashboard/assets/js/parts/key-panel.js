@@ -2,19 +2,20 @@
 
 import { call } from "../api.js";
 import { h, patch } from "../dom.js";
-import { actionOf, algorithmOf, capital, keyNames, keyParts, keyText, moment, numbersOf } from "../format.js";
+import { actionOf, algorithmOf, amount, capital, keyNames, keyParts, keyText, moment, numbersOf } from "../format.js";
 import { currentRules, follow } from "../live.js";
 import { may } from "../session.js";
+import { blocksOf } from "./blocks.js";
 import { openCredit } from "./credit.js";
 import { openDialog, openForm } from "./dialog.js";
 import { field, form, input, select, submitButton, typed } from "./form.js";
 import { keyState } from "./key-state.js";
-import { actionButton, button, notice } from "./widgets.js";
+import { button, notice } from "./widgets.js";
 
-/** @param {string} name the rule's @param {KeyPart[]} key */
-export function openKey(name, key) {
+/** @param {string} name the rule's @param {KeyPart[]} key @param {string} [address] the caller's */
+export function openKey(name, key, address = key.find((part) => part.name === "ip" && !part.masked)?.value) {
   const rule = currentRules().find((rule) => String(rule.name) === name);
-  openDialog(`Key of ${name}`, () => name === "blocked-addresses" ? h("p", "muted", "This address is blocked. Find its block under Keys.")
+  openDialog(`Key of ${name}`, () => name === "blocked-addresses" ? blocksOf(address)
     : !rule ? notice("warn", "This rule no longer exists")
     : actionOf(rule) !== "limit" ? h("p", "muted", "This rule counts nothing, so its keys have no state. To let this caller through, edit the rule.")
     : keyPanel(rule, key), "narrow");
@@ -79,14 +80,21 @@ export function keyPanel(rule, key) {
 function stateWithActions(name, state) {
   const rule = currentRules().find((rule) => String(rule.name) === name.rule) ?? { name: name.rule };
   const whom = keyText(keyParts(state.key));
-  const reset = () => call("POST", "key/reset", { body: name }).then(() => `The counter of ${whom} is reset.`);
   return [
     keyState(state, rule.unit, h("code", "muted", whom)),
     h("div", "row slot",
-      may("operate") && actionButton(state.banned_ms ? "Reset key and end ban" : "Reset key", reset, { class: "danger" }),
+      may("operate") && button(state.banned_ms ? "Reset key and end ban…" : "Reset key…", () => openReset(rule, name, state), { class: "danger" }),
       may("operate") && button(state.own_override_until ? "Change the override…" : "Give an override…", () => openOverride(rule, name, state)),
       may("bill") && algorithmOf(rule) === "fixed_window" && button("Credit…", () => openCredit(state, name.attributes, rule.unit))),
   ];
+}
+
+/** @param {Rule} rule @param {KeyName} name @param {KeyState} state */
+function openReset(rule, name, { key, limit, rate }) {
+  const [whom, note] = [keyText(keyParts(key)), input("note", { placeholder: "Optional" })];
+  openForm(`Reset this key of ${rule.name}?`,
+    [h("p", "muted terms", h("code", {}, whom), ` gets all of its ${amount(limit, rule.unit)} back${rate ? `, under the rate ${rate}` : ""}. This cannot be undone.`), field("Note", note)],
+    "Reset", () => call("POST", "key/reset", { body: name, query: { note: note.value } }).then(() => `The counter of ${whom} is reset.`));
 }
 
 /** It starts from the numbers in force. @param {Rule} rule @param {KeyName} name @param {KeyState} state */

@@ -10,12 +10,13 @@ export function usageTable(heading, rows, name) {
   return h("div", "usage", table([[heading, "wide"], ["Used", "number"], ["Share", "share"], ["From credit"], ["Overage", "number"]], rows.map((row) => {
     const { id, used, limit, credit_used, overage, unit, percent } = row;
     const tone = percent == null || percent < 80 ? "allowed" : percent < 100 ? "warn" : "bad";
+    const wasReset = percent != null && limit > 0 && (100 * (used - credit_used - overage)) / limit > percent + 0.1; // the share starts again, and used goes on
     return {
       id,
       cells: [
         name(row),
-        [h("strong", {}, count(used)), h("span", "muted", limit ? ` of ${amount(limit, unit)}` : ` ${unit ?? ""}`)],
-        percent != null && h("div", tone, h("progress", { value: percent, max: 100, "aria-label": "Share used" }), `${count(Math.floor(percent))}%`),
+        [h("strong", {}, count(used)), h("span", "muted", limit ? ` of ${amount(limit, unit)}` : ` ${unit ?? ""}`), wasReset && h("p", "small muted", "with use before a reset")],
+        percent != null && [h("div", tone, h("progress", { value: percent, max: 100, "aria-label": "Share used" }), `${count(Math.floor(percent))}%`), wasReset && h("p", "small muted number", "since the reset")],
         credit_used > 0 && [count(credit_used), h("span", "muted", " from credit")],
         overage > 0 && h("span", "bad", `${count(overage)} over`),
       ],

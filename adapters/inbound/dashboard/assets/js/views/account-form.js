@@ -3,28 +3,41 @@
 import { asApiError, call } from "../api.js";
 import { h } from "../dom.js";
 import { isDigest, numbersOf, shorten } from "../format.js";
-import { live } from "../live.js";
+import { live, refresh } from "../live.js";
+import { Conflict, draftOver } from "../parts/conflict.js";
 import { confirm, openForm } from "../parts/dialog.js";
 import { field, FieldError, input, pairs, select, submitButton, typed } from "../parts/form.js";
 import { notSaved } from "../parts/saving.js";
 import { button } from "../parts/widgets.js";
 
 /** The value goes in the query, since proxies tidy a path's slashes and dots. @param {string} method @param {Account} account @param {CallOptions} [options] */
-export const callAccount = (method, { attribute, value }, options) =>
+const callAccount = (method, { attribute, value }, options) =>
   call(method, `accounts/${encodeURIComponent(attribute)}`, { ...options, query: { ...options?.query, value } });
+
+/** @param {Account} account @returns {Promise<Tagged<Partial<Account> & Standing>>} tag is "" if there is no such account */
+export const readAccount = (account) => callAccount("GET", account).catch((error) => {
+  const { status, body } = asApiError(error);
+  if (status !== 404) throw error;
+  return { data: { rules: body.rules }, tag: "" };
+});
+
+/** @param {Terms} account @returns {Terms} */
+const termsOf = ({ attributes, limits, blocked }) => ({ attributes, limits, blocked: !!blocked });
 
 /**
  * @param {Tagged<Account>} shown with no tag it is new, and with no value the form asks for one
- * @param {(saved: Account, value: string) => void} [onSave]
+ * @param {(saved: Account, value: string) => void} [onSave] @param {Draft<Terms> & {note: string}} [draft]
  */
-export function openAccountForm(shown, onSave) {
+export function openAccountForm(shown, onSave, draft) {
   const old = shown.data;
+  const start = draft?.values ?? old;
   const secret = live.billing?.attributes.find(({ name }) => name === old.attribute)?.secret;
   const value = input("value", { required: true, type: secret && "password" });
-  const attributes = pairs("attributes", "Attributes", old.attributes ?? {}, { hint: "such as plan; they win over the caller's" });
-  const blocked = select("blocked", [["", "Served"], ["true", "Blocked"]], old.blocked ? "true" : "");
-  const note = input("note", { placeholder: "Optional" });
-  const limits = limitFields(old.limits ?? {});
+  const attributes = pairs("attributes", "Attributes", start.attributes ?? {}, { hint: "such as plan; they win over the caller's" });
+  const blocked = select("blocked", [["", "Served"], ["true", "Blocked"]], start.blocked ? "true" : "");
+  const note = input("note", { value: draft?.note, placeholder: "Optional" });
+  const limits = limitFields(start.limits ?? {});
+  const read = () => ({ attributes: /** @type {Record<string, string>} */ (attributes.read()), limits: limits.read(), blocked: !!blocked.value });
 
   /** @param {string} method @param {Terms} [body] */
   async function change(method, body) {
@@ -33,13 +46,12 @@ export function openAccountForm(shown, onSave) {
       return (await callAccount(method, account, { body, query: { note: note.value }, ...(shown.tag ? { over: shown } : { headers: { "If-None-Match": "*" } }) })).data;
     } catch (error) {
       if (asApiError(error).status !== 412) throw error;
-      throw new FieldError("", !old.value ? "It has an account already, so nothing was saved."
-        : "Someone changed this account after you opened it, so nothing was saved. Close the form and open it again to see their edit.");
+      throw old.value ? new Conflict("Someone changed this account after you opened it, so nothing was saved.") : new FieldError("", "It has an account already, so nothing was saved.");
     }
   }
 
   async function save() {
-    const saved = await change("PUT", { attributes: /** @type {Record<string, string>} */ (attributes.read()), limits: limits.read(), blocked: !!blocked.value });
+    const saved = await change("PUT", read());
     onSave?.(saved, value.value.trim());
     return "The account is saved.";
   }
@@ -50,10 +62,20 @@ export function openAccountForm(shown, onSave) {
     return "The account is deleted.";
   }
 
+  /** @param {unknown} error */
+  async function reopenAfterConflict(error) {
+    const latest = error instanceof Conflict && await readAccount(old).catch(() => null);
+    if (!latest || !dialog.open) throw error;
+    const merged = draftOver("account", termsOf(old), read(), latest.tag ? termsOf(latest.data) : undefined);
+    dialog.close();
+    openAccountForm({ data: { ...latest.data, attribute: old.attribute, value: old.value }, tag: latest.tag }, onSave, { ...merged, note: note.value });
+    refresh();
+  }
+
   const other = shown.tag && submitButton("Delete…", { class: "danger", formnovalidate: true });
-  openForm(!old.value ? "Add an account" : `Account of ${secret && !isDigest(old.value) ? `this ${old.attribute}` : shorten(old.value)}`,
-    [!old.value && field(old.attribute, value), attributes.element, limits.element, h("div", "fields", field("Requests are", blocked), field("Note", note))],
-    "Save account", (pressed) => (pressed === other ? remove() : save()), { other, classes: "" });
+  const dialog = openForm(!old.value ? "Add an account" : `Account of ${secret && !isDigest(old.value) ? `this ${old.attribute}` : shorten(old.value)}`,
+    [draft?.notice, !old.value && field(old.attribute, value), attributes.element, limits.element, h("div", "fields", field("Requests are", blocked), field("Note", note))],
+    "Save account", (pressed) => (pressed === other ? remove() : save()).catch(reopenAfterConflict), { other, classes: "", isDraft: !!draft });
 }
 
 /** A row for each rule that the account has its own numbers for. @param {Record<string, Numbers>} initial */

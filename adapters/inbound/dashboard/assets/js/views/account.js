@@ -1,6 +1,5 @@
 // One customer: its terms, where it stands under each rule, and its usage over the months.
 
-import { asApiError } from "../api.js";
 import { fill, h, patch } from "../dom.js";
 import { conditionsText, isDigest, keyParts, keyText, numbersText, shorten } from "../format.js";
 import { follow, live } from "../live.js";
@@ -10,7 +9,7 @@ import { keyState } from "../parts/key-state.js";
 import { usageHistory } from "../parts/usage-table.js";
 import { badge, button, card, empty, notice } from "../parts/widgets.js";
 import { may } from "../session.js";
-import { callAccount, openAccountForm } from "./account-form.js";
+import { openAccountForm, readAccount } from "./account-form.js";
 
 /** @param {string} attribute @param {string} value as the API shows it, so that no secret enters the browser's history */
 export const accountHash = (attribute, value) => `#accounts?${new URLSearchParams([[attribute, value]])}`;
@@ -33,15 +32,14 @@ export function accountView(attribute, shown) {
   /** @type {ReturnType<typeof usageHistory>[]} */
   let lists = [];
 
-  /** @param {string} text @returns {Promise<Tagged<Partial<Account> & {rules?: KeyState[]}>>} tag is "" if there is no account */
-  const read = (text) => callAccount("GET", { attribute, value: text }).catch((error) => {
-    const { status, body } = asApiError(error);
-    if (status !== 404) throw error;
-    return { data: { rules: body.rules }, tag: "" };
-  });
+  /** @param {string} text */
+  const read = (text) => readAccount({ attribute, value: text });
+  const loading = h("div", { "data-id": "loading" }, empty("Loading…"));
 
-  const load = follow(heading, () => read(value), ({ data, tag }) => show({ ...data, attribute, value }, data.rules ?? [], tag),
-    ({ message }) => patch(problems, notice("bad", "The account could not be read", message)));
+  const load = follow(heading, () => read(value), ({ data, tag }) => show({ ...data, attribute, value }, data.rules ?? [], tag), ({ message }) => {
+    if (loading.isConnected) fill(heading, h("h1", {}, shorten(shown)));
+    patch(problems, notice("bad", "The account could not be read", message));
+  });
 
   /** @param {Account} account @param {KeyState[]} counters @param {string} tag */
   function show(account, counters, tag) {
@@ -87,7 +85,7 @@ export function accountView(attribute, shown) {
     }
   }
 
-  fill(heading, empty("Loading…"));
+  fill(heading, loading);
   start();
   return {
     element: h("div", "stack", h("p", {}, h("a", { href: "#accounts" }, "← All accounts")), heading, problems, unlock, states, history),

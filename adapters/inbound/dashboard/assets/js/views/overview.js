@@ -50,7 +50,12 @@ export function overviewView() {
       h("div", "split", refusalsCard(), instancesCard(stats)));
   }
 
-  const element = h("div", { class: "stack", "aria-label": "Overview" }, regions, figures, h("div", "split", card(title, tools, chart.element), side), below);
+  // The rankings and the rules lie before them, with dozens of stops for the Tab key.
+  const skip = button("Skip to the refusals", () => {
+    const buttons = [...below.querySelectorAll("button")].filter((control) => control.closest(".refusals"));
+    (buttons.find((control) => control.ariaLabel?.startsWith("Block")) ?? buttons.at(0))?.focus();
+  }, { class: "skip" });
+  const element = h("div", { class: "stack", "aria-label": "Overview" }, skip, regions, figures, h("div", "split", card(title, tools, chart.element), side), below);
   return { element, update, leave: chart.destroy };
 }
 
@@ -133,13 +138,13 @@ function refusalsCard() {
     cells: [
       h("span", "muted", clock(time)), h("span", { class: "name", title: rule }, rule), badge("bad", words(reason)),
       count(earlier.reduce((sum, refusal) => sum + (refusal.count ?? 1), times ?? 1)),
-      button(h("code", {}, keyText(key)), () => openKey(rule, key), { class: "link clip", title: keyText(key) }),
+      button(h("code", {}, keyText(key)), () => openKey(rule, key, address || undefined), { class: "link clip", title: keyText(key) }),
       h("code", { class: "clip", title: address }, address || "–"),
       address && may("operate") && !address.startsWith("sha256:") && reason !== "blocked" && button("Block…", () => openBlock(address), { class: "small", "aria-label": `Block ${address}` }),
     ],
   }));
   return card("Recent refusals", rows.length > 0 && h("span", "small muted", `the latest ${count(live.refusals.length)}`), rows.length
-    ? h("div", "scroll feed", table([["Last"], ["Rule"], ["Reason"], ["Times", "number named"], ["Key", "wide"], ["Address", "address"], ["", "number"]], rows, trafficList()))
+    ? h("div", "scroll feed refusals", table([["Last"], ["Rule"], ["Reason"], ["Times", "number named"], ["Key", "wide"], ["Address", "address"], ["", "number"]], rows, trafficList()))
     : empty("No refusals", "The latest ones show here, with their rule, key and address."));
 }
 

@@ -2,8 +2,9 @@
 
 import { asApiError, call, rulePath } from "../api.js";
 import { h } from "../dom.js";
-import { exceptionsOf, isOn, listOf, numbersOf, words } from "../format.js";
+import { exceptionsOf, inline, isOn, listOf, numbersOf, words } from "../format.js";
 import { live, refresh } from "../live.js";
+import { Conflict, draftOver } from "../parts/conflict.js";
 import { confirm, openForm } from "../parts/dialog.js";
 import { field, FieldError, input, pairs, select, splitList, submitButton, typed } from "../parts/form.js";
 import { notSaved, saveAsking, savedText } from "../parts/saving.js";
@@ -45,15 +46,16 @@ function exceptions(old) {
   return { element, read };
 }
 
-/** @param {Rule} [old] @param {Edition} [edition] that it is of */
-export function openRuleForm(old, edition = live.edition) {
-  const rows = [...commonRows, ...rareRows].map((specs) => specs.map((spec) => ruleField(spec, old)));
+/** @param {Rule} [old] @param {Edition} [edition] that it is of @param {Draft<Rule>} [draft] */
+export function openRuleForm(old, edition = live.edition, draft) {
+  const start = draft?.values ?? old;
+  const rows = [...commonRows, ...rareRows].map((specs) => specs.map((spec) => ruleField(spec, start)));
   const fields = rows.flat();
   const conditions = {
-    match: pairs("match", "Applies when", old?.match ?? {}, { lists: true, hint: "all must hold; * is any text; none means every request" }),
-    unless: exceptions(old),
+    match: pairs("match", "Applies when", start?.match ?? {}, { lists: true, hint: "all must hold; * is any text; none means every request" }),
+    unless: exceptions(start),
   };
-  const others = Object.keys(old ?? {}).filter((name) => !inForm.includes(name));
+  const others = Object.keys(start ?? {}).filter((name) => !inForm.includes(name));
   const kept = h("p", "small muted");
 
   const rare = h("details", {}, h("summary", {}, "More options"));
@@ -66,7 +68,7 @@ export function openRuleForm(old, edition = live.edition) {
   const applies = ({ only, notIn }) => (!only || only.includes(valueOf(counts() ? "algorithm" : "action"))) && !notIn?.includes(valueOf("mode"));
 
   function showWhatApplies() {
-    for (const spec of fields) spec.element.hidden = !applies(spec) || (!!spec.needs && !valueOf(spec.needs)) || (!!spec.regional && !live.stats?.regions && !old?.[spec.top]);
+    for (const spec of fields) spec.element.hidden = !applies(spec) || (!!spec.needs && !valueOf(spec.needs)) || (!!spec.regional && !live.stats?.regions && !start?.[spec.top]);
     for (const row of rows) row[0].element.parentElement?.toggleAttribute("hidden", row.every(({ element }) => element.hidden));
     kept.hidden = !others.length;
     kept.textContent = `${counts() ? "Kept as written in the YAML" : "This action has no use for these, so saving removes them"}: ${others.join(", ")}.`;
@@ -74,7 +76,7 @@ export function openRuleForm(old, edition = live.edition) {
 
   function read() {
     /** @type {Rule} */
-    const rule = structuredClone(old ?? { name: "" });
+    const rule = structuredClone(start ?? { name: "" });
     for (const [name, { read }] of Object.entries(conditions)) put(rule, name, read());
     for (const spec of fields) {
       const { top, name, kind, leads, needs, control, initial } = spec;
@@ -96,7 +98,7 @@ export function openRuleForm(old, edition = live.edition) {
   function lostFrom(rule) {
     const unused = (/** @type {string} */ name) => fields.some((spec) => spec.top === name && (!applies(spec) || (spec.name === name && !!spec.needs && !valueOf(spec.needs)))) && !(counts() && ["rate", "limit"].includes(name));
     return Object.keys(old ?? {}).filter((name) => (unused(name) || others.includes(name)) && JSON.stringify(old?.[name]) !== JSON.stringify(rule[name]))
-      .map((name) => `${rule[name] ? "a part of " : ""}${name}: ${JSON.stringify(old?.[name]).replaceAll('"', "").replace(/[:,]/g, "$& ").slice(0, 200)}`);
+      .map((name) => `${rule[name] ? "a part of " : ""}${name}: ${inline(old?.[name]).slice(0, 200)}`);
   }
 
   async function save() {
@@ -110,12 +112,21 @@ export function openRuleForm(old, edition = live.edition) {
       : saveAsking((query) => call("PUT", rulePath(rule.name), { body: rule, query, headers: { "If-None-Match": "*" } }))));
   }
 
+  /** @param {unknown} error */
+  function reopenAfterConflict(error) {
+    if (!(error instanceof Conflict) || !old || !dialog.open) throw error;
+    const theirs = live.edition.data.rules.find(({ name }) => name === old.name);
+    const merged = draftOver("rule", old, read(), theirs);
+    dialog.close();
+    openRuleForm(theirs, live.edition, merged);
+  }
+
   const [identity, ...numbers] = rows.map((row) => h("div", "fields", row.map(({ element }) => element)));
   rare.append(h("div", "stack", numbers.splice(commonRows.length - 1)));
   const other = old && submitButton("Delete…", { class: "danger", formnovalidate: true });
   showWhatApplies();
-  const dialog = openForm(old ? `Edit ${old.name}` : "Add a rule", [identity, conditions.match.element, conditions.unless.element, numbers, rare, kept],
-    "Save rule", (pressed) => (old && pressed === other ? remove(old, edition) : save()), { other, classes: "" });
+  const dialog = openForm(old ? `Edit ${old.name}` : "Add a rule", [draft?.notice, identity, conditions.match.element, conditions.unless.element, numbers, rare, kept],
+    "Save rule", (pressed) => (old && pressed === other ? remove(old, edition) : save()).catch(reopenAfterConflict), { other, classes: "", isDraft: !!draft });
   dialog.oninput = dialog.onchange = showWhatApplies;
 }
 
@@ -138,8 +149,9 @@ async function change(method, old, edition, query, body) {
     if (asApiError(error).status !== 412) throw error;
     await refresh();
     const latest = live.edition;
-    if (latest.tag !== edition.tag && JSON.stringify(latest.data.rules.find(({ name }) => name === old.name)) === JSON.stringify(old)) return change(method, old, latest, query, body);
-    throw new FieldError("", "Someone changed this rule after you opened it, so nothing was saved. Close the form and open it again to see their edit.");
+    if (latest.tag === edition.tag) throw error; // their edit could not be read
+    if (JSON.stringify(latest.data.rules.find(({ name }) => name === old.name)) === JSON.stringify(old)) return change(method, old, latest, query, body);
+    throw new Conflict("Someone changed this rule after you opened it, so nothing was saved.");
   }
 }
 
