@@ -173,6 +173,89 @@ func TestAnInstanceWithTheWrongStoreStops(t *testing.T) {
 	})
 }
 
+// use leaves a store as a fleet with no regions does, and so as a copy of that fleet's store is.
+func (w *world) use(name string) {
+	single := start(w.t, w.link(name, name), "", ownRules)
+	time.Sleep(time.Second)
+	single.stop()
+}
+
+func TestAStoreThatWasInUseJoinsOnlyOnceItIsEmptied(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.start("eu", "eu").stop()
+		w.use("us")
+		eu, us := w.start("eu", "eu us"), w.start("us", "eu us")
+		time.Sleep(time.Minute)
+		expectRegions(t, "eu up, us joining", eu, us)
+		if said := eu.node.Regions.Difference(); !strings.Contains(said, "us cannot join") || !us.node.Ready() {
+			t.Errorf("the difference is %q", said)
+		}
+		w.stores["us"].Wipe()
+		time.Sleep(time.Minute)
+		expectRegions(t, "eu up, us up later", eu, us)
+	})
+}
+
+func TestTwoStoresThatWereInUseFoundNothing(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.use("eu")
+		w.use("us")
+		w.cutOff("us")
+		serving := w.start("eu", "eu us")
+		time.Sleep(20 * time.Second)
+		w.cutOff()
+		time.Sleep(time.Minute)
+		if said := serving.node.Regions.Difference(); !strings.Contains(said, "have each been in use") || !serving.node.Ready() {
+			t.Errorf("the difference is %q", said)
+		}
+		refused := w.start("us", "us eu")
+		expectHalted(t, refused, "have each been in use")
+		refused.stop()
+		w.stores["us"].Wipe()
+		time.Sleep(time.Minute)
+		expectRegions(t, "eu up, us up later", serving)
+	})
+}
+
+func TestOfTwoStoresUnderOneNameTheSecondIsGivenUp(t *testing.T) {
+	for _, region := range []string{"us", "eu"} {
+		inWorld(t, func(t *testing.T, w *world) {
+			right := []instance{w.start("eu", "eu us"), w.start("us", "eu us")}
+			time.Sleep(15 * time.Second)
+			wrong := []instance{w.start(region, "eu us=other"), w.start(region, "eu us=other")}
+			time.Sleep(8 * time.Second)
+			for _, i := range wrong {
+				expectHalted(t, i, "another store for the region us")
+				i.stop()
+			}
+			time.Sleep(time.Minute)
+			for _, i := range right {
+				if err := i.node.Loss.Look(t.Context()); err != nil || !i.node.Ready() || i.node.Replica.Home().Name != i.node.Replica.Name() {
+					t.Errorf("an instance with the right stores has its home in %s (%v)", i.node.Replica.Home().Name, err)
+				}
+			}
+		})
+	}
+}
+
+func TestAStoreThatIsEmptiedAgainAndAgainStopsNobody(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		all := []instance{w.start("eu", "eu us ap"), w.start("us", "eu us ap"), w.start("us", "eu us ap"), w.start("ap", "eu us ap")}
+		for i := range 30 {
+			time.Sleep(time.Duration(500+100*i) * time.Millisecond)
+			w.stores["us"].Wipe()
+			w.cutOff([][]string{nil, nil, {"ap"}}[i%3]...) // it then has an old sighting
+		}
+		w.cutOff()
+		time.Sleep(time.Minute)
+		for _, i := range all {
+			if !i.node.Ready() {
+				t.Errorf("an instance in %s has stopped", i.node.Replica.Name())
+			}
+		}
+	})
+}
+
 func TestARegionIsRetiredOnlyWhenLostAndThenStops(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		eu, us, ap := w.start("eu", "eu us ap"), w.start("us", "eu us ap"), w.start("ap", "eu us ap")

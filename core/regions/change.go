@@ -18,6 +18,8 @@ const (
 	agreeFor = 3 * meter.Second
 	// notice is the time between the writing of a join and its start.
 	notice = 5 * meter.Second
+	// recount is how long the count of a fleet may still show the past of a store that has been emptied.
+	recount = 5 * meter.Second
 )
 
 // oldDocuments show that a release that left no mark has used a store.
@@ -60,6 +62,7 @@ func (w *Watch) settle(ctx context.Context) {
 	}
 	w.admit(ctx)
 	w.spread(ctx)
+	w.compareStores(ctx)
 	w.logDifference()
 }
 
@@ -106,7 +109,7 @@ func (w *Watch) founders() (all Roster) {
 // found records each store's past, and then writes the first roster, which needs every store to answer.
 func (w *Watch) found(ctx context.Context) {
 	each(w.where(func(l *listed) bool {
-		return l.Fleet.Counted() && (l.seen == nil || !l.seen.Used && l.Fleet.WasOnlyStore())
+		return l.Fleet.Counted() && store.Now()-l.emptied > recount && (l.seen == nil || !l.seen.Used && l.Fleet.WasOnlyStore())
 	}), func(l *listed) {
 		if used, err := wasUsed(ctx, l); err == nil {
 			_ = w.update(ctx, l, func(s stored) *stored {
@@ -115,7 +118,7 @@ func (w *Watch) found(ctx context.Context) {
 			})
 		}
 	})
-	if len(w.where(func(l *listed) bool { return l.seen != nil })) < len(w.listed) {
+	if len(w.where(func(l *listed) bool { return l.seen != nil })) < len(w.listed) || len(w.usedStores()) > 1 {
 		return
 	}
 	// Instances that list the regions in another order still write here first, so one of them wins.
@@ -127,6 +130,24 @@ func (w *Watch) found(ctx context.Context) {
 		s.Roster = w.View().Roster
 		return &s
 	})
+}
+
+// usedStores names the stores that are no members and have been in use. One can found the
+// regions, and no other can join, since what two of them hold would be counted twice.
+func (w *Watch) usedStores() (names []string) {
+	for _, l := range w.where(func(l *listed) bool { return w.roster.ID(l.Name) < 0 && (l.used || l.seen != nil && l.seen.Used) }) {
+		names = append(names, l.Name)
+	}
+	return names
+}
+
+// refuseToStart stops a new instance that cannot tell which store has the fleet's counts. One that is serving only says so.
+func (w *Watch) refuseToStart() {
+	if used := w.usedStores(); len(used) > 1 && w.View().Provisional {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.stop(errors.New(whyNotFounded(used)))
+	}
 }
 
 func wasUsed(ctx context.Context, l *listed) (bool, error) {
@@ -150,10 +171,18 @@ func (w *Watch) admit(ctx context.Context) {
 	if len(roster.Members) == 0 || len(newcomers) == 0 {
 		return
 	}
+	each(w.where(func(l *listed) bool { return slices.Contains(newcomers, l.Name) && l.Fleet.Counted() }), func(l *listed) {
+		used, err := wasUsed(ctx, l)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if l.fresh = err == nil && !used && (l.seen == nil || !l.seen.Used); err == nil {
+			l.used = used
+		}
+	})
 	members := w.where(func(l *listed) bool { return slices.Contains(roster.Names(), l.Name) })
 	each(members, func(l *listed) { l.alike.Update(ctx) })
 	agreed := w.where(func(l *listed) bool {
-		return slices.Contains(newcomers, l.Name) || slices.Contains(members, l) && l.alike.IsAll()
+		return slices.Contains(newcomers, l.Name) && l.fresh || slices.Contains(members, l) && l.alike.IsAll()
 	})
 	if now := store.Now(); len(agreed) < len(roster.Names())+len(newcomers) || len(roster.Members)+len(newcomers) > MaxMembers {
 		w.allAgree = 0

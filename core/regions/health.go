@@ -95,18 +95,26 @@ func (w *Watch) Difference() string {
 	v, listed := w.View(), w.names()
 	missing := slices.DeleteFunc(v.Names(), func(name string) bool { return slices.Contains(listed, name) })
 	newcomers := w.newcomers(v.Roster)
-	switch {
+	switch used := w.usedStores(); {
+	case v.Provisional && len(used) > 1:
+		return "The regions are not founded: " + whyNotFounded(used) + "."
 	case v.Provisional:
 		return "The regions are not founded yet, which needs every listed store to answer."
 	case len(missing) > 0:
 		return fmt.Sprintf("This instance does not list %s, so it answers as if that region were lost. Give every instance the same list.", strings.Join(missing, ", "))
 	case len(newcomers) > 0 && len(v.Members)+len(newcomers) > MaxMembers:
 		return fmt.Sprintf("%s cannot join: a fleet has at most %d regions in its life, the retired ones included.", strings.Join(newcomers, ", "), MaxMembers)
+	case len(newcomers) > 0 && len(used) > 0:
+		return fmt.Sprintf("The region %s cannot join: its store has been in use, or is a copy of one, so its counts would be billed twice. Give it an empty store.", strings.Join(used, ", "))
 	case len(newcomers) > 0:
 		return fmt.Sprintf("The region %s joins once every store answers and every instance has the same list. Until then the limits stay with %s.",
 			strings.Join(newcomers, ", "), strings.Join(v.Names(), ", "))
 	}
 	return ""
+}
+
+func whyNotFounded(used []string) string {
+	return fmt.Sprintf("the stores of %s have each been in use, or one is a copy, so their counts would be billed twice; keep one, and give the other regions empty stores", strings.Join(used, " and "))
 }
 
 func (w *Watch) logDifference() {

@@ -1,7 +1,9 @@
 package regions
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -29,6 +31,8 @@ type stored struct {
 	Region string `json:"region"`         // whose store this is
 	Used   bool   `json:"used,omitempty"` // by a fleet with no regions, before this was first written
 	Roster
+	ID     string              `json:"id,omitempty"`     // tells this store from another, and from itself after it was emptied
+	Others map[string]sighting `json:"others,omitempty"` // by region
 }
 
 // Options configure a Watch. All but Copies and Lag are required.
@@ -67,10 +71,12 @@ type listed struct {
 	ungated documents.Client
 	alike   *fleet.Subset // the instances with the same list
 
-	seen      *stored // nil if the store has none, or has not answered yet
-	answered  bool    // the last read
-	err       error
-	roundTrip time.Duration
+	seen        *stored // nil if the store has none, or has not answered yet
+	used, fresh bool    // what a newcomer's store has shown itself to be
+	answered    bool    // the last read
+	emptied     int64   // when its document was last found gone
+	err         error
+	roundTrip   time.Duration
 }
 
 // New reads the disk, but no store.
@@ -131,6 +137,7 @@ func (w *Watch) ReadFirst(ctx context.Context, connect func(*Region)) {
 	if _ = w.read(ctx, own); w.View().Provisional {
 		<-all
 		w.settle(ctx)
+		w.refuseToStart()
 		return
 	}
 	select {
@@ -183,7 +190,7 @@ func (w *Watch) update(ctx context.Context, l *listed, change func(stored) *stor
 		if next = change(*next); next == nil {
 			return nil
 		}
-		if len(next.Members) > 1 {
+		if next.ID = cmp.Or(next.ID, rand.Text()[:10]); len(next.Members) > 1 {
 			err = l.Fleet.MarkAsRegion(ctx)
 		}
 		if began = store.Now(); err == nil {
@@ -204,6 +211,9 @@ func (w *Watch) learn(l *listed, seen *stored, err error, began int64) error {
 	if l.answered, l.err = err == nil, err; err != nil {
 		w.publish()
 		return err
+	}
+	if l.seen != nil && seen == nil {
+		l.emptied = store.Now()
 	}
 	if l.seen, l.roundTrip = seen, time.Duration(store.Now()-began)*time.Microsecond; seen != nil {
 		merged, related := w.roster.merged(seen.Roster, l.Name)

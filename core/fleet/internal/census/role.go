@@ -36,9 +36,11 @@ func (c *Census) Record(ctx context.Context, r Role) error {
 func (c *Census) Had(r Role) bool { return c.roles.Load()&(1<<r) != 0 }
 
 func (c *Census) readRoles(marks *store.Charge) {
+	var roles int64
 	for _, r := range []Role{OnlyStore, RegionStore} {
 		if lists(marks.State.Entries, r.mark().Entry) {
-			c.roles.Or(1 << r)
+			roles |= 1 << r
 		}
 	}
+	c.roles.Store(roles) // a store that was emptied has had none
 }
