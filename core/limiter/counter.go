@@ -53,7 +53,7 @@ func (e *Engine) onCounter(ctx context.Context, rule *rules.Rule, attributes []r
 	}
 	d.readResults()
 	l, o := d.Limits[0], d.group.Charges[0].Outcome
-	if o.Billing != nil {
+	if l.Partial = d.group.Degraded; o.Billing != nil {
 		l.Credits = slices.DeleteFunc(slices.Clone(o.Billing.Credits), func(c meter.Credit) bool { return c.Spendable(d.group.Now) == 0 })
 	}
 	return l, o, nil

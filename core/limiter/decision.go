@@ -84,6 +84,7 @@ type Limit struct {
 	Spared    uint64    // if it is exceeded, a bit for each descriptor that came early enough to fit
 
 	Credits []meter.Credit // that can be spent, soonest to expire first; a check leaves them out
+	Partial bool           // of a look-up: a region is out of reach, and counts as it last told
 
 	charge int // its place in the group, or -1 for a shadow block
 	gate   int // that of its gate, if it is gated

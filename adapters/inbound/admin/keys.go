@@ -49,6 +49,7 @@ type keyState struct {
 	BannedMS  int64        `json:"banned_ms,omitempty"`
 	Credit    int64        `json:"credit,omitempty"`
 	Credits   []heldCredit `json:"credits,omitempty"`
+	Degraded  bool         `json:"degraded,omitempty"` // a region is out of reach, and counts as it last told
 	// DependsOn lists the attributes that were not given, and could have chosen other numbers.
 	DependsOn []string `json:"depends_on,omitempty"`
 	Message   string   `json:"message,omitempty"`
@@ -63,7 +64,7 @@ func stateOf(m *rules.Matches, limit limiter.Limit) *keyState {
 	reset := (limit.Reset + time.Millisecond - 1).Milliseconds()
 	state := &keyState{
 		counter: counterOf(m, 0), Limit: limit.Size, Remaining: limit.Remaining, ResetMS: reset,
-		Used: limit.Used, Credit: limit.Credit, Credits: heldCredits(limit.Credits), DependsOn: m.Undecided(store.Now()),
+		Degraded: limit.Partial, Used: limit.Used, Credit: limit.Credit, Credits: heldCredits(limit.Credits), DependsOn: m.Undecided(store.Now()),
 	}
 	if state.Size = m.List[0].Tier.Size; m.List[0].Rule.Algorithm != rules.Concurrency {
 		state.Rate = m.List[0].Tier.Rate.String()

@@ -62,8 +62,11 @@ func (st *step) needed() set {
 func (t *trip) inspect(st *step) {
 	p := t.readAll(t.ctx, st.place)
 	for id := range (p.lost() & st.needed()).all {
-		t.fail(p.parts[id].err, false, st)
-		return
+		// A look-up makes do with what the others hold, or were told. Usage must be whole.
+		if t.group.Degraded = true; st.Rule == "" || p.answered == 0 || st.layout == nil && !st.lasting {
+			t.fail(p.parts[id].err, false, st)
+			return
+		}
 	}
 	st.Outcome, t.group.Now = p.outcome(), max(t.group.Now, p.now)
 	if need := max(st.Cost, 1); st.Op == meter.Take && p.room() < need {

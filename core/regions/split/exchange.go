@@ -53,6 +53,7 @@ func (s *Store) ask(ctx context.Context, moves []*move, of func(m *move, id int)
 func (s *Store) readAll(ctx context.Context, p place) *picture {
 	m := &move{picture: s.newPicture(p)}
 	s.ask(ctx, []*move{m}, func(*move, int) (meter.Charge, bool) { return meter.Charge{Op: meter.Read}, true })
+	m.inherit()
 	return m.picture
 }
 

@@ -213,7 +213,7 @@ func (s *search) alone() {
 // refuse answers a Take that the regions in reach have no room for.
 func (s *search) refuse(p *picture, room int64, near int) {
 	o, since, credit := p.outcome(), s.spentSince(p), p.balance()
-	if s.refusedAt == s.home { // it has shown its credit since
+	if s.refusedAt == s.home && s.refusal.Credit < o.Credit { // credit has been spent since
 		o.Credit, credit = s.refusal.Credit, max(s.refusal.Credit, 0)
 	}
 	o.Verdict, o.Remaining, o.Used = meter.Later, max(room, 0)+credit, o.Used+since
@@ -226,6 +226,8 @@ func (s *search) refuse(p *picture, room int64, near int) {
 		s.Outcome.Verdict, s.Outcome.Wait = meter.Never, 0
 	case lost != 0 && max(room+p.roomIn(p.lost()), 0)+credit >= s.need:
 		s.fallBack(near)
+	case max(room+p.roomIn(p.forfeited()), 0)+credit >= s.need:
+		s.OverShare, s.group.Degraded = true, true
 	}
 }
 

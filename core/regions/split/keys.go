@@ -157,7 +157,11 @@ func (s *Store) fly(ctx context.Context, asked move, p place, insist bool) {
 		if m.need = max(wanted-m.roomAt(target), 0); !insist && 2*before >= p.layout.low.Size {
 			m.keep = p.flux()
 		}
-		if s.exchange(ctx, m); m.answered.has(target) && m.parts[target].state.Unsettled(p.limit(target), m.now) {
+		if s.exchange(ctx, m); m.inherit() {
+			m.need = max(wanted-m.roomAt(target), 0)
+			s.exchange(ctx, m)
+		}
+		if m.answered.has(target) && m.parts[target].state.Unsettled(p.limit(target), m.now) {
 			s.settle(ctx, m)
 		}
 	}

@@ -195,9 +195,10 @@ func (p *picture) wait(near int, need int64) int64 {
 // outcome describes the whole limit.
 func (p *picture) outcome() (o meter.Outcome) {
 	var inUse int64
+	o.Credit = p.parts[p.home].told.Balance // a former home's is lost
 	for id := range p.parts {
 		t := &p.parts[id].told
-		o.Used, o.Credit, inUse = o.Used+usage(t), o.Credit+t.Balance, inUse+t.InUse
+		o.Used, inUse = o.Used+usage(t), inUse+t.InUse
 		if o.Billed = o.Billed || p.parts[id].state.Billing != nil; usage(t) > 0 {
 			o.Reset = max(o.Reset, t.End-p.now)
 		}
@@ -221,10 +222,10 @@ func (p *place) widen(c *store.Charge, id int, now int64) {
 	credit := max(o.Credit, 0)
 	here, inUse := max(o.Remaining-credit, 0), state.Used(p.whole)
 	if here > 0 { // the state may show later charges of the same call
-		inUse = state.Held(p.limit(id), now).Size - c.Kept() - here
+		inUse = state.Held(c.Limit, now).Size - c.Kept() - here
 	}
 	var forfeited int64
-	for id := range (p.members() &^ p.active).all {
+	for id := range p.forfeited().all {
 		forfeited += p.limit(id).Size
 	}
 	for _, t := range cmp.Or(state.Shares, &meter.Shares{}).Told {
@@ -236,11 +237,13 @@ func (p *place) widen(c *store.Charge, id int, now int64) {
 		} else if p.whole.Kernel == meter.BucketKernel && t.At < now { // it has been refilling since
 			t.InUse -= int64(float64(t.InUse) * float64(now-t.At) / float64(t.End-t.At))
 		}
-		inUse, o.Used, o.Credit, o.Billed = inUse+t.InUse, o.Used+usage(&t), o.Credit+t.Balance, o.Billed || t.Balance != 0
+		if inUse, o.Used = inUse+t.InUse, o.Used+usage(&t); int(t.Peer) == p.home {
+			o.Credit, o.Billed = o.Credit+t.Balance, o.Billed || t.Balance != 0
+		}
 		if usage(&t) > 0 {
 			o.Reset = max(o.Reset, t.End-now)
 		}
-		if !p.active.has(int(t.Peer)) {
+		if p.forfeited().has(int(t.Peer)) {
 			forfeited -= t.InUse
 		}
 	}

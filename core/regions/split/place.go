@@ -33,13 +33,14 @@ func (s set) all(yield func(int) bool) {
 
 // place says where a counter is kept at one moment.
 type place struct {
-	view    *regions.View
-	key     store.Key
-	whole   *meter.Limit
-	home    int
-	active  set
-	layout  *layout // nil if it is whole
-	lasting bool    // the regions tell each other their counts
+	view     *regions.View
+	key      store.Key
+	whole    *meter.Limit
+	home     int
+	active   set
+	released set     // retired, and their shares given to the others
+	layout   *layout // nil if it is whole
+	lasting  bool    // the regions tell each other their counts
 	// forfeitUntil is when what a retired home may have admitted stops counting, if that is ahead.
 	forfeitUntil int64
 }
@@ -55,6 +56,8 @@ func (s *Store) placeOf(v *regions.View, c *store.Charge, now int64) place {
 	for id, m := range v.Members {
 		if retired = retired || m.Retired != 0; m.Retired == 0 && m.Joined <= now {
 			p.active |= only(id)
+		} else if m.Released != 0 {
+			p.released |= only(id)
 		}
 	}
 	if p.active |= only(p.home); c.Scope == store.EachRegion || c.Fallback.Whole || c.Rule == store.Tickets {
@@ -62,7 +65,7 @@ func (s *Store) placeOf(v *regions.View, c *store.Charge, now int64) place {
 	}
 	// A window belongs to the members at its start. A bucket's base stays with a retired member until its loans have ended.
 	span, wary := spanOf(l), false
-	joinedBy, retiredBy := now, now-2*span-meter.LoanSpan
+	joinedBy, retiredBy := now, now-baseOutlasts(span)
 	if l.IsFixedWindow() {
 		joinedBy = startOf(l, now)
 		retiredBy = joinedBy
@@ -76,8 +79,9 @@ func (s *Store) placeOf(v *regions.View, c *store.Charge, now int64) place {
 	}
 	lasting := c.Fallback.Quota || l.Lasting()
 	large := l.Size >= leastShare*int64(max(holders.count(), 2)) && span >= leastSpan && (l.IsFixedWindow() || span <= meter.MaxPeriod)
+	quota := lasting && l.IsFixedWindow() && l.Size > 0 // however small: only shares hold in a cut
 	switch {
-	case c.Scope == store.Shared && large && (holders|p.active).count() > 1:
+	case c.Scope == store.Shared && (large || quota) && (holders|p.active).count() > 1:
 		p.layout = s.layouts.of(l, holders, wary)
 	case !retired || !lasting:
 	case l.IsFixedWindow(): // all of it is the former home's share
@@ -85,8 +89,10 @@ func (s *Store) placeOf(v *regions.View, c *store.Charge, now int64) place {
 			p.layout = s.layouts.of(l, only(former), false)
 		}
 	default:
-		if former := homeOf(v, c.Key, now-span); former != p.home {
-			p.forfeitUntil = v.Members[former].Retired + span
+		for former := homeOf(v, c.Key, now-span); former != p.home; former = homeOf(v, c.Key, v.Members[former].Retired) {
+			if !p.released.has(former) {
+				p.forfeitUntil = v.Members[former].Retired + span
+			}
 		}
 	}
 	if p.layout == nil {

@@ -131,6 +131,8 @@ func (t *trip) chargeAt(st *step, region int) store.Charge {
 		if c.Fallback = (store.Fallback{}); c.Op == meter.Owe { // it goes past the limit only when all shares are dry
 			c.Op, c.Guessed, c.Entry = meter.Take, c.Guessed || c.Entry != 0, 0
 		}
+	case st.needsHome():
+		c.Fallback.Mode = store.Deny
 	case c.Op == meter.Grant || c.Op == meter.Revoke:
 		c.Limit = st.whole
 	case st.Scope == store.EachRegion && t.options.Instances != nil && region == st.view.Here:
@@ -161,9 +163,8 @@ func (t *trip) finish() {
 		st := t.pending[0]
 		if t.pending = t.pending[1:]; st.way == everywhere {
 			t.visitAll(st)
-		} else if wait := st.forfeitUntil - t.group.Began; st.Op == meter.Take {
-			st.Outcome = meter.Outcome{Verdict: meter.Later, Wait: wait, Used: st.whole.Size, Reset: wait}
-			t.judge(st)
+		} else if st.Op == meter.Take {
+			t.withhold(st, st.forfeitUntil-t.group.Began)
 		}
 	}
 	for i := range t.steps {
@@ -186,14 +187,7 @@ func (t *trip) readLeg() {
 	leg, sent := t.leg, &t.sent
 	marked := leg[0].Rule == store.Tickets
 	if err := sent.Err; err != nil {
-		if leg[0].way != onShare || errors.Is(err, store.ErrBusy) {
-			t.fail(err, sent.Degraded, leg...)
-			return
-		}
-		t.doubt(leg[0], leg[0].at, sent)
-		for _, st := range leg {
-			t.gather(st, only(st.at))
-		}
+		t.unanswered(err)
 		return
 	}
 	var short, rest []*step
@@ -225,6 +219,24 @@ func (t *trip) readLeg() {
 	}
 }
 
+// unanswered goes on after a leg that failed.
+func (t *trip) unanswered(err error) {
+	leg, busy := t.leg, errors.Is(err, store.ErrBusy)
+	switch home := slices.IndexFunc(leg, (*step).needsHome); {
+	case !busy && leg[0].way == onShare:
+		t.doubt(leg[0], leg[0].at, &t.sent)
+		for _, st := range leg {
+			t.gather(st, only(st.at))
+		}
+	case !busy && home >= 0:
+		t.withhold(leg[home], meter.Second)
+	case !busy && t.group.Peek && leg[0] != &t.steps[0] && leg[0].Fallback.Mode == store.Fail: // a look-up does without its ban
+		t.group.Degraded = true
+	default:
+		t.fail(err, t.sent.Degraded, leg...)
+	}
+}
+
 // record gives the step the result of a charge in that region.
 func (t *trip) record(st *step, region int, g *store.Group, c *store.Charge) {
 	t.group.Now, t.group.Degraded = max(t.group.Now, g.Now), t.group.Degraded || g.Degraded
@@ -251,6 +263,19 @@ func (t *trip) judge(st *step) {
 			t.pending = nil
 		}
 	}
+}
+
+// withhold refuses a Take that might fit, if its counter could be asked.
+func (t *trip) withhold(st *step, wait int64) {
+	st.Outcome, st.OverShare, t.group.Degraded = meter.Outcome{Verdict: meter.Later, Wait: wait, Reset: wait}, true, true
+	t.judge(st)
+}
+
+// needsHome reports whether the step is a Take of a whole quota or a balance. Those are never guessed
+// at, since the other side of a cut goes on spending them.
+func (st *step) needsHome() bool {
+	return st.way == direct && st.Op == meter.Take && !st.Shadow && st.Fallback.Mode == store.Local && st.active.count() > 1 &&
+		(st.lasting && st.Fallback.Factor <= 1 || st.whole.Prepaid && st.Scope != store.EachRegion)
 }
 
 // fail ends the trip, unless the group can be decided without the steps.

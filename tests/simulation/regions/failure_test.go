@@ -135,7 +135,7 @@ func TestRetiringALostRegionAddsNoAllowance(t *testing.T) {
 			var left int64
 			for _, key := range keys {
 				all := atOnce(int(size), 1, w.running(), user(key))
-				if left += all.admitted(); spent[key]+all.admitted() > size || all.reasons()[limiter.RateLimited] != len(all)-int(all.admitted()) {
+				if left += all.admitted(); spent[key]+all.admitted() > size || all.reasons()[limiter.RateLimited]+all.reasons()[limiter.StoreDegraded] != len(all)-int(all.admitted()) {
 					w.Errorf("under %q, %s had %d and then %v", rule, key, spent[key], all.reasons())
 				}
 			}
