@@ -117,14 +117,14 @@ func (a *api) oneAccount(ctx *fasthttp.RequestCtx, set *rules.Set, attribute, te
 	if saved == nil { // most customers have none, and the role billing has no other way to see where they stand
 		httpapi.WriteJSON(ctx, fasthttp.StatusNotFound, struct {
 			wire.Failure
-			Rules []*keyState `json:"rules"`
+			standing
 		}{wire.Failure{Code: fasthttp.StatusNotFound, Message: "There is no account for " + nameAccount(named) + "."}, states})
 		return nil
 	}
 	setTag(ctx, accountTag(saved))
 	return reply(ctx, struct {
 		Account
-		Rules []*keyState `json:"rules"`
+		standing
 	}{showAccount(set, saved), states})
 }
 

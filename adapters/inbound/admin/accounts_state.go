@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/valyala/fasthttp"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-limiter/weir/core/rules"
 )
@@ -14,33 +14,52 @@ import (
 // maxStates is how many rules an account's answer shows.
 const maxStates = 100
 
+// standing is where an account stands under the rules.
+type standing struct {
+	Rules      []*keyState `json:"rules"`
+	OutOfReach []string    `json:"out_of_reach,omitempty"` // the rules whose counters are in a region that does not answer
+}
+
 // statesOf shows the counters whose whole key the account gives, under the rules that could apply to it.
-func (a *api) statesOf(set *rules.Set, attribute, value string) ([]*keyState, error) {
+func (a *api) statesOf(set *rules.Set, attribute, value string) (standing, error) {
 	states, given := make([]*keyState, 0, maxStates), []rules.Attribute{{Name: attribute, Value: value}}
-	var reads errgroup.Group
-	defer reads.Wait() //nolint:errcheck // on the way out with another error
+	var failures [maxStates]error
+	var reads sync.WaitGroup
+	defer reads.Wait()
 	for _, rule := range a.withBlocks(set).Rules {
 		if value == "" || rule.Base == nil || rule.Mode == rules.Off || len(rule.Key) == 0 || len(states) == maxStates {
 			continue
 		}
 		m, err := a.Engine.Locate(rule, given)
 		if err != nil {
-			return nil, err
+			return standing{}, err
 		}
 		if m.RulesOut(rule) || slices.ContainsFunc(m.AppendKey(nil, 0), func(part rules.Attribute) bool { return part.Value == "" }) {
 			continue
 		}
-		state := new(keyState)
+		state, failure := new(keyState), &failures[len(states)]
 		states = append(states, state)
-		reads.Go(func() error {
+		reads.Go(func() {
 			limit, err := a.Engine.Inspect(context.Background(), rule, given)
 			if *state = *stateOf(m, limit); len(state.DependsOn) > 0 {
 				state.Message = "A request that also has " + strings.Join(state.DependsOn, " or ") + " may get another limit."
 			}
-			return err
+			*failure = err
 		})
 	}
-	return states, reads.Wait()
+	reads.Wait()
+	shown := standing{Rules: []*keyState{}}
+	for i, state := range states {
+		switch {
+		case failures[i] == nil:
+			shown.Rules = append(shown.Rules, state)
+		case a.Regions == nil:
+			return standing{}, failures[i]
+		default:
+			shown.OutOfReach = append(shown.OutOfReach, state.Rule)
+		}
+	}
+	return shown, nil
 }
 
 // describeAccounts gives what a form for accounts needs, to a role that may not read the rules.

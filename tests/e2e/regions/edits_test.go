@@ -107,14 +107,20 @@ func TestRegionsThatAreApartRefuseRulesAndTakeAccountsAndBlocks(t *testing.T) {
 	t.Parallel()
 	w := rig.Regions(t, "eu", "us")
 	eu, us := startEditor(t, w, "eu"), startEditor(t, w, "us")
-	us.expect(http.StatusOK, "PUT", "rules", editedRules)
+	us.expect(http.StatusOK, "PUT", "rules", editedRules+"- {name: slots, key: [tenant], algorithm: concurrency, limit: 5}\n")
 	w.CutOff("us")
+	var standings string
 	for i, e := range []editor{eu, us} {
 		if reply := e.expect(http.StatusServiceUnavailable, "DELETE", "rules/quota", ""); !strings.Contains(string(reply.Body), "nothing was saved") {
 			t.Errorf("the refusal is %s", reply.Body)
 		}
 		e.expect(http.StatusOK, "PUT", "accounts/tenant/acme", `{"attributes": {"plan": "from-`+w.Names[i]+`"}}`)
 		e.expect(http.StatusOK, "POST", "block", fmt.Sprintf(`{"ip": "192.0.2.%d"}`, i))
+		standings += string(e.expect(http.StatusOK, "GET", "accounts/tenant/acme", "").Body)
+		e.expect(http.StatusNotFound, "GET", "accounts/tenant/nobody", "")
+	}
+	if !strings.Contains(standings, `"out_of_reach"`) { // one side lacks the home of the slots
+		t.Errorf("the account is shown as %s", standings)
 	}
 	eu.await("audit", `"partial"`)
 	eu.await("stats", "The region us is left out")
@@ -152,6 +158,16 @@ func TestARegionThatComesBackEmptyIsFilledAndOutlivesTheLeader(t *testing.T) {
 	w.Redis["eu"].Kill()
 	us = editor{rig.WeirWithEnv(t, w.Env("us"), "--admin-key", memberKey, "--store-timeout", "2s"), t}
 	rig.Eventually(t, "eu to be retired", func() bool { _, err := regionsCommand(t, us.Service, "retire", "eu"); return err == nil })
+	us.expect(http.StatusConflict, "GET", "usage?rule=quota", "")
+	if out, err := regionsCommand(t, us.Service, "retire", "eu", "--release"); err != nil || !strings.Contains(out, "hold the whole of every limit") {
+		t.Errorf("releasing gave %v: %s", err, out)
+	}
+	us.await("regions", `"released"`)
+	us.expect(http.StatusOK, "POST", "loss/accept", "")
+	us.await("usage?rule=quota", `"usage"`)
+	if refusal := us.expect(http.StatusConflict, "POST", "regions/retire", `{"region": "us"}`); !strings.Contains(string(refusal.Body), "still answers") {
+		t.Errorf("the last region's retirement got %s", refusal.Body)
+	}
 	var page struct{ Accounts []struct{} }
 	if us.read("accounts/tenant?limit=1000", &page); len(page.Accounts) != 900 || us.check("t1", "").Allowed || us.check("", "192.0.2.1").Allowed {
 		t.Errorf("there are %d accounts, or some block is not in force", len(page.Accounts))
