@@ -68,6 +68,12 @@ func TestGoingFromOneStoreToTwoRegionsAddsNoAllowance(t *testing.T) {
 	if admitted += admitInTurn(50, us, eu); admitted != 60 {
 		t.Errorf("%d of 60 were admitted", admitted)
 	}
+	if out, err := regionsCommand(t, us, "retire", "eu"); err == nil || !strings.Contains(out, "--release") {
+		t.Errorf("retiring the only founder with no choice gave %v: %s", err, out)
+	}
+	if out, err := regionsCommand(t, us, "retire", "eu", "--forfeit"); err == nil || !strings.Contains(out, "still answers") {
+		t.Errorf("retiring it with a choice gave %v: %s", err, out)
+	}
 	late := exec.Command(rig.Build(t, "./functions/weir"), "serve", "--listen", rig.Addr(t), "--data-dir", t.TempDir(), "--store", w.Redis["eu"].URL)
 	if out, err := late.CombinedOutput(); err == nil || !strings.Contains(string(out), "give --regions and --region") {
 		t.Errorf("an instance with --store ended with %v: %s", err, out)
