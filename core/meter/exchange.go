@@ -27,6 +27,9 @@ func (s *State) exchange(c *Charge, now int64) {
 	if m.Lend {
 		sh.lend(c, s.Used(l), now)
 	}
+	if (m.Mark || m.Price) && l.Kernel == LedgerKernel && now < c.Entry {
+		s.overdraft(sh, c, now)
+	}
 	s.Shares, s.Fair = sh.pruned(now), nil
 
 	// The gap between At and now is part of a token, which a higher rate must not turn into several.

@@ -50,6 +50,8 @@ type Move struct {
 	Told  []Told
 	// Settle says that no region is in debt under the limit's terms, or none can pay.
 	Settle bool
+	// Mark begins an overdraft of the window that ends at Entry, and Price ends it: see overdraft.go.
+	Mark, Price bool
 
 	// Lend hands up to Cost unspent units to the region To, and renews its loan. A window's
 	// loan ends at Entry. Ahead adds a fair part of the rest, given that To has Room left.
@@ -212,6 +214,10 @@ func (s *State) commitShare(c *Charge, o *Outcome, now int64) {
 	case s.Shares == nil:
 	case c.Limit.Kernel == BucketKernel && c.Limit.Share.Whole == 0: // the bucket is no longer split
 		s.Shares = nil
+	case c.Op == Reset && slices.ContainsFunc(s.Shares.Loans, isMark):
+		sh := s.Shares.clone()
+		sh.Loans = slices.DeleteFunc(sh.Loans, isMark)
+		s.Shares = sh.pruned(now)
 	case c.Op == Filed:
 		sh := s.Shares.clone()
 		sh.Told = slices.DeleteFunc(sh.Told, func(t Told) bool { return t.End == c.Entry })

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/weir-limiter/weir/core/store"
 )
 
 // family tells the counters of one rule or override from all others. Stores keep a counter under a hash
@@ -29,6 +31,9 @@ func (r *Rule) familyOf(scope string) family {
 	parts := append([]string{r.FirstName(), string(r.Algorithm), r.spelledPeriod()}, r.spelledKey()...)
 	if scope != "" {
 		parts = append(parts, "", scope)
+	}
+	if r.Regions == store.EachRegion { // a share of a limit is no region's own count
+		parts = append(parts, "", "", "region")
 	}
 	return hashFamily(parts)
 }

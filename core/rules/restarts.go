@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/weir-limiter/weir/core/store"
 )
 
 // Restart says that an edit leaves some of a rule's counters behind.
@@ -91,6 +93,8 @@ func (r *Rule) changeIn(next *Rule) string {
 		return "period"
 	case !slices.Equal(r.spelledKey(), next.spelledKey()):
 		return "key"
+	case r.Regions != next.Regions && (r.Regions == store.EachRegion || next.Regions == store.EachRegion):
+		return "scope"
 	}
 	return "first name in renamed_from"
 }

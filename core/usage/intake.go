@@ -226,6 +226,7 @@ func (k *Keeper) waitingFor(c *limiter.Billed, end int64) Waiting {
 	tier := m.List[c.Match].Tier
 	w.Zone, w.Family, w.Names = c.Rule.Zone().String(), tier.Family(), c.Rule.Key
 	w.Owner = &owner{Key: map[string]string{}, From: m.Windows(c.Match).Start(end), Scope: shortened(c.Rule.Scope(tier), maxValue), Unit: c.Rule.Unit}
+	w.Owner.EachRegion = c.Rule.Regions == store.EachRegion
 	for _, a := range m.AppendKey(nil, c.Match) {
 		if m.Show(a, c.Decision.Request.Views) != a.Value {
 			w.Owner.Key[a.Name] = rules.Digest(a.Value)

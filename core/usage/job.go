@@ -174,14 +174,13 @@ func (k *Keeper) writeRecords(ctx context.Context, w window, jobs []*job) {
 
 // cross returns the thresholds that the window has reached, and its record has not told of.
 func (k *Keeper) cross(j *job, r *record, notify []int64) (notices []documents.Entry[notice]) {
-	total := sum(with(r.Parts, k.partsIn(j.sight)), j.End)
-	share := total.share(j.balance, j.now < j.End)
+	total, share := r.Owner.total(with(r.Parts, k.partsIn(j.sight)), j.End, j.sight)
 	j.noted = 1 + max(r.Told, reached(notify, share))
 	for _, p := range notify {
 		if t := p * onePercent; r.Told < t && t <= share {
 			id := sha256.Sum256(fmt.Appendf(nil, "%x %d %d", j.Counter, j.End, t))
 			n := &notice{Threshold: Threshold{
-				ID: hex.EncodeToString(id[:16]), Percent: percent(t), Time: moment(store.Now()), Row: k.rowOf(j.window, j.Counter, r.Owner, total, j.sight),
+				ID: hex.EncodeToString(id[:16]), Percent: percent(t), Time: moment(store.Now()), Row: k.rowOf(j.window, j.Counter, r.Owner, total, share, j.sight),
 			}}
 			notices = append(notices, documents.Entry[notice]{ID: n.Threshold.ID, Value: n})
 		}

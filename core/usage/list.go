@@ -306,11 +306,13 @@ func (l *Listing) step(ctx context.Context, size int) (rows []Row, next string, 
 	for i := 0; i < len(entries) && err == nil; i++ {
 		s, latest := sightOf(reads[i], w.End), cmp.Or(copies[i].Value, entries[i].Value)
 		parts := with(latest.Parts, k.partsIn(s))
-		total := sum(parts, w.End)
-		if size, known := sizes[counters[i]]; known {
+		of := entries[i].Value.Owner
+		total, share := of.total(parts, w.End, s)
+		if size, known := sizes[counters[i]]; known && (!of.EachRegion || len(parts) < 2) {
 			total.Size = size
+			share = total.share(s.balance, s.now < w.End)
 		}
-		if row := k.rowOf(w, counters[i], entries[i].Value.Owner, total, s); len(parts) > 0 && (l.over == 0 || row.share >= l.over) {
+		if row := k.rowOf(w, counters[i], of, total, share, s); len(parts) > 0 && (l.over == 0 || row.share >= l.over) {
 			rows = append(rows, row)
 		}
 		err = copies[i].Err

@@ -29,14 +29,14 @@ type Row struct {
 	share int64
 }
 
-func (k *Keeper) rowOf(w window, counter store.Key, o *owner, total amount, s sight) Row {
+func (k *Keeper) rowOf(w window, counter store.Key, o *owner, total amount, share int64, s sight) Row {
 	_, name := k.namesOf(w.Rule)
 	r := Row{
 		ID: fmt.Sprintf("%x-%d", counter, moment(w.End).Unix()), Rule: name, Key: o.Key, Scope: o.Scope, Unit: o.Unit,
 		From: moment(o.From), To: moment(w.End), Open: s.now < w.End,
 		Used: total.Used, Limit: total.Size, CreditUsed: total.Credit, Overage: total.Over,
 	}
-	if r.share = total.share(s.balance, r.Open); r.share >= 0 {
+	if r.share = share; r.share >= 0 {
 		r.Percent = new(percent(r.share))
 	}
 	return r

@@ -38,6 +38,8 @@ type owner struct {
 	From  int64             `json:"from"`
 	Scope string            `json:"scope,omitempty"`
 	Unit  string            `json:"unit,omitempty"`
+	// EachRegion says that every region has the whole limit for itself.
+	EachRegion bool `json:"each_region,omitempty"`
 }
 
 // record is one counter's usage in one window. Its id is the counter's key.
@@ -196,4 +198,20 @@ func sum(parts []amount, end int64) (total amount) {
 	total.Credit = min(max(total.Credit, 0), total.Used)
 	total.Over = min(total.Over, total.Used-total.Credit)
 	return total
+}
+
+// total is the sum of the parts, and the share of the limit that is in use. Where each region has a limit of
+// its own, the limits of those that were charged add up too, and the share is the fullest one's.
+func (o *owner) total(parts []amount, end int64, s sight) (total amount, share int64) {
+	total = sum(parts, end)
+	if !o.EachRegion || len(parts) < 2 {
+		return total, total.share(s.balance, s.now < end)
+	}
+	total.Size, share = 0, -1
+	for i, p := range parts {
+		if i == 0 || p.Born < end {
+			total.Size, share = total.Size+p.Size, max(share, p.share(s.balance, s.now < end))
+		}
+	}
+	return total, share
 }

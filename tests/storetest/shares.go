@@ -86,6 +86,7 @@ func (h *history) shareCharge(l *meter.Limit, began int64) meter.Charge {
 func (h *history) move(l *meter.Limit, began, end int64, amount func(string) int64) *meter.Move {
 	peer := func() uint8 { return uint8(2 * h.number("peer", 0, 1, 0, 1)) }
 	m := &meter.Move{Self: 1, Settle: h.chance(2), Lend: h.chance(2), Ahead: h.chance(2), To: peer(), Room: amount("room"), Keep: amount("keep")}
+	m.Mark, m.Price = h.chance(3), h.chance(2)
 	for range h.number("loans", 0, 2, 1) {
 		n := meter.Loan{Owner: peer(), Borrower: 1, Born: end, Until: end, Lent: amount("lent")}
 		if n.Back = min(amount("back"), n.Lent); h.chance(4) {

@@ -74,7 +74,7 @@ func (a *api) giveCredit(ctx *fasthttp.RequestCtx) error {
 		return creditFailure(err)
 	}
 	limit, repeated, err := a.Engine.Grant(context.Background(), k.rule, k.attributes, credit)
-	state := stateOf(k.matches, limit)
+	state := a.creditState(k, limit)
 	if err == nil && !repeated || store.MayHaveApplied(err) {
 		what = fmt.Sprintf("Give a credit of %d in %s to %s%s, id %q", credit.Amount, state.Rule, state.whom(), what, label(credit.ID))
 		a.record(ctx, audit.Entry{Action: audit.Credit, Rule: state.Rule, What: what, Unsure: err != nil})
@@ -98,7 +98,7 @@ func (a *api) revokeCredit(ctx *fasthttp.RequestCtx) error {
 		return err
 	}
 	limit, left, err := a.Engine.Revoke(context.Background(), k.rule, k.attributes, body.ID)
-	state := stateOf(k.matches, limit)
+	state := a.creditState(k, limit)
 	if err == nil || store.MayHaveApplied(err) {
 		what := fmt.Sprintf("Revoke the credit %q in %s of %s", label(body.ID), state.Rule, state.whom())
 		if err == nil {
@@ -141,4 +141,13 @@ func creditFailure(err error) error {
 		return failure{fasthttp.StatusConflict, err}
 	}
 	return fail(fasthttp.StatusServiceUnavailable, "the store did not answer: %w. Send the same call again; it counts once", err)
+}
+
+// creditState says so if the credit is one region's alone.
+func (a *api) creditState(k *namedKey, limit limiter.Limit) *keyState {
+	state := stateOf(k.matches, limit)
+	if k.rule.Regions == store.EachRegion && a.Regions != nil {
+		state.Message = "This rule has scope: region, so this is the credit of " + a.Regions.View().Own.Name + " alone. Each region has its own."
+	}
+	return state
 }

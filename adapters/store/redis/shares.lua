@@ -1,10 +1,10 @@
--- The twin of core/meter's shares.go and exchange.go. It is spliced into call.lua after the other
--- kernels, so a call that meets no region's share skips it.
+-- The twin of core/meter's shares.go, exchange.go and overdraft.go. It is spliced into call.lua after
+-- the other kernels, so a call that meets no region's share skips it.
 
 if any_shares then
   local SHARES, LOAN, TOLD, MOVE = '<BHBI7I7I7H', '<BBi7i7i7i7', '<Bi7i7i7i7i7', '<BBBi8i8H'
   local SHARES_SIZE, LOAN_SIZE, TOLD_SIZE, MAX_TOLD = 27, 30, 78, 64
-  local FILED, EXCHANGE, UNSETTLED, LOAN_SPAN, LOAN_MEMORY = 10, 12, 1, 60e6, 5e6
+  local FILED, EXCHANGE, UNSETTLED, LOAN_SPAN, LOAN_MEMORY, NOBODY = 10, 12, 1, 60e6, 5e6, 255
   local inner_judge, inner_commit, inner_pack = judge, commit, pack
 
   -- Told figures stay packed, since most calls only copy them.
@@ -157,6 +157,30 @@ if any_shares then
     end
   end
 
+  -- Takes the mark out of the loans, and returns it if there is one.
+  local function take_mark(sh)
+    for i, n in ipairs(sh.loans) do
+      if n.owner == NOBODY then return table.remove(sh.loans, i) end
+    end
+  end
+
+  local function overdraft(s, sh, c, marks)
+    local w, mark = { over = 0, changed = 0 }, take_mark(sh)
+    for _, each in ipairs(s.billing and s.billing.windows or {}) do
+      if each.ends == c.entry then w = each end
+    end
+    local debt = max(s.sum - max(c.size + net(sh, c), 0), 0)
+    if not mark or mark.born ~= c.terms or mark.ends ~= c.entry then
+      mark = { owner = NOBODY, borrower = NOBODY, born = c.terms, ends = c.entry, lent = w.over, back = debt }
+    end
+    local over = min(max(mark.lent + debt - mark.back, 0), MAX_SPENT)
+    if marks then
+      sh.loans[#sh.loans + 1] = mark
+    elseif over ~= w.over and sh.terms == c.terms then
+      w.over, w.changed = over, max(now, w.changed + 1)
+    end
+  end
+
   local function exchange(s, c)
     local self, to, flags, their_room, keep, n, from = decode(MOVE, c.move)
     local settle, loans, told = flags % 2 == 1, read_records(c.move, from, n)
@@ -168,7 +192,8 @@ if any_shares then
     end
     for at = 1, #told, TOLD_SIZE do sh.told = merge_told(sh.told, sub(told, at, at + TOLD_SIZE - 1)) end
     if settle or c.size + net(sh, c) > before then sh.grew = now end
-    if flags % 4 >= 2 then lend(sh, c, c.bucket and s.spent or s.sum, to, flags >= 4, their_room, keep) end
+    if flags % 4 >= 2 then lend(sh, c, c.bucket and s.spent or s.sum, to, flags % 8 >= 4, their_room, keep) end
+    if flags >= 8 and not c.bucket and now < c.entry then overdraft(s, sh, c, flags % 16 >= 8) end
     s.shares, s.fair, s.spec, s.changed_by = pruned(sh), nil, false, c
 
     local count, new_count = max(before, 1), max(held(s, c), 1)
@@ -188,6 +213,8 @@ if any_shares then
     if not s.shares then
     elseif c.bucket and (c.whole or 0) == 0 then
       s.shares = nil
+    elseif c.op == RESET and take_mark(s.shares) then
+      s.shares, s.changed_by = pruned(s.shares), c
     elseif c.op == FILED then
       s.shares.told = only_told(s.shares.told, function(_, _, _, ends) return ends ~= c.entry end)
       s.shares, s.changed_by = pruned(s.shares), c

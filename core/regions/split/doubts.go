@@ -2,6 +2,7 @@ package split
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/weir-limiter/weir/core/meter"
@@ -11,7 +12,7 @@ import (
 // clockMargin is how far a store's clock may be behind this instance's.
 const clockMargin = meter.Second
 
-// doubts are the Takes that a store ran without answering, and that were then decided elsewhere.
+// doubts are the Takes that a store ran without answering, and that were then decided without it.
 type doubts struct {
 	mu   sync.Mutex
 	list []doubt
@@ -69,7 +70,7 @@ func (s *Store) refundDoubles(ctx context.Context) {
 		switch {
 		case m.failed != 0:
 			s.doubts.add(d)
-		case m.answered == 0 || m.now >= end || state.Shares != nil && state.Shares.Grew > d.sent-clockMargin:
+		case m.answered == 0 || m.now >= end || grewSince(&state, d.sent-clockMargin):
 		case state.Judge(&take.Charge, m.now).Verdict == meter.Fits:
 			take.Outcome.Entry = end
 			refunds.add(d.region, &store.Group{Began: now, Charges: []store.Charge{take.Undo()}})
@@ -77,4 +78,10 @@ func (s *Store) refundDoubles(ctx context.Context) {
 		}
 	}
 	refunds.send(ctx)
+}
+
+// grewSince reports whether a move or a credit has given the counter room after that time.
+func grewSince(s *meter.State, then int64) bool {
+	return s.Shares != nil && s.Shares.Grew > then ||
+		s.Billing != nil && slices.ContainsFunc(s.Billing.Credits, func(c meter.Credit) bool { return c.Forget-meter.CreditMemory > then })
 }

@@ -14,6 +14,9 @@ func (t *trip) visitAll(st *step) {
 		t.inspect(st)
 		return
 	}
+	if st.Op == meter.Reset && st.layout != nil && st.whole.Bills() { // it would wipe out an overdraft that is not yet priced
+		t.tellOf(t.ctx, []*move{{picture: t.newPicture(st.place), target: st.nearest(0)}})
+	}
 	all, now := calls{view: st.view}, t.options.Clock()
 	for id := range st.active.all {
 		all.add(id, &store.Group{Began: now, Charges: []store.Charge{t.chargeAt(st, id)}})
@@ -36,7 +39,7 @@ func (t *trip) visitAll(st *step) {
 		return
 	}
 	shown := st.home
-	if failed.has(shown) {
+	if failed.has(shown) || st.Scope == store.EachRegion {
 		shown = st.nearest(failed)
 	}
 	g := all.groups[shown][0]
@@ -52,7 +55,7 @@ func (t *trip) visitAll(st *step) {
 
 // needed are the regions without which a visit would be wrong. Usage's visits name no rule, and may find a part anywhere.
 func (st *step) needed() set {
-	if st.layout == nil && st.Rule != "" {
+	if st.layout == nil && st.Rule != "" && st.Scope != store.EachRegion {
 		return only(st.home)
 	}
 	return st.active

@@ -178,6 +178,9 @@ func (s *search) asItIs(region int, l *meter.Limit) store.Charge {
 
 // owe charges the step whether it fits or not. Under the whole limit, overage is judged by what the others have told.
 func (s *search) owe(region int, l *meter.Limit) {
+	if l == s.whole {
+		s.markOverdraft(region)
+	}
 	c := s.asItIs(region, l)
 	c.Op = meter.Owe
 	if g := s.call(region, c); g.Err != nil {

@@ -287,9 +287,11 @@ func (s *Store) tellOf(ctx context.Context, moves []*move) {
 		s.exchange(ctx, read...)
 		pictures := make([]*picture, len(read))
 		for i, m := range read {
+			m.inherit()
 			pictures[i] = m.picture
 		}
 		s.cover(ctx, pictures...)
+		s.priceOverdrafts(ctx, read)
 	}
 	for _, m := range moves {
 		if lost := m.lost(); lost != 0 && m.lasting && m.active.has(m.target) {

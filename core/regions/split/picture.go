@@ -127,12 +127,14 @@ func (p *picture) debtor() int {
 	if p.layout == nil || p.roomIn(p.answered) == 0 {
 		return -1
 	}
+	debtor := -1
 	for id := range p.members().all {
-		if p.roomAt(id) < 0 && (p.answered.has(id) || p.whole.IsFixedWindow()) {
-			return id
+		owes := p.roomAt(id) < 0 && (p.answered.has(id) || p.whole.IsFixedWindow())
+		if owes && (debtor < 0 || p.parts[id].state.Overdraws(p.limit(id), p.now)) { // other debts have been priced already
+			debtor = id
 		}
 	}
-	return -1
+	return debtor
 }
 
 // freed is what a region's bucket refills in that time after the picture. If it may lend its

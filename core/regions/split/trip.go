@@ -90,10 +90,10 @@ func (st *step) route(g *store.Group) {
 		if st.active.has(named) {
 			st.at = named
 		}
-	case st.Scope == store.EachRegion:
+	case st.Scope == store.EachRegion && op != meter.Reset:
 	case op >= meter.Read || op == meter.Note || op == meter.Filed:
 		st.way = everywhere
-	case op == meter.Reset && (st.Scope == store.Shared || st.lasting), op == meter.Take && st.layout != nil && g.Peek && st.Fallback.Mode == store.Fail:
+	case op == meter.Reset && (st.Scope == store.Shared || st.lasting || st.Scope == store.EachRegion && st.Fallback.Mode == store.Fail), op == meter.Take && st.layout != nil && g.Peek && st.Fallback.Mode == store.Fail:
 		st.way = everywhere
 	case op == meter.Take && st.layout != nil:
 		st.way = onShare
@@ -229,6 +229,7 @@ func (t *trip) unanswered(err error) {
 			t.gather(st, only(st.at))
 		}
 	case !busy && home >= 0:
+		t.doubt(leg[home], leg[home].at, &t.sent)
 		t.withhold(leg[home], meter.Second)
 	case !busy && t.group.Peek && leg[0] != &t.steps[0] && leg[0].Fallback.Mode == store.Fail: // a look-up does without its ban
 		t.group.Degraded = true

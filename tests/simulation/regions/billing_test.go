@@ -10,22 +10,28 @@ import (
 	"github.com/weir-limiter/weir/tests/simstore"
 )
 
-// usage adds up the parts of ann's counter.
-func (w *world) usage(i *instance) (sum meter.Window) {
+// parts reads ann's counter as an export does.
+func (w *world) parts(i *instance) limiter.Visit {
 	w.Helper()
 	l, err := i.Inspect(w.Context(), i.Rules().Rules[0], ann)
 	w.must(err)
 	read := []limiter.Visit{{Key: l.Key, Op: meter.Read}}
 	i.Visit(w.Context(), read)
 	w.must(read[0].Err)
-	born := map[int64]bool{}
-	for _, part := range read[0].Billing.Windows {
-		if born[part.Born] || part.Size != l.Size {
-			w.Errorf("the parts are %+v", read[0].Billing.Windows)
+	return read[0]
+}
+
+// usage adds up the parts of ann's counter.
+func (w *world) usage(i *instance) (sum meter.Window) {
+	w.Helper()
+	read, born := w.parts(i), map[int64]bool{}
+	for _, part := range read.Billing.Windows {
+		if born[part.Born] || part.Size != i.Rules().Rules[0].Base.Size {
+			w.Errorf("the parts are %+v", read.Billing.Windows)
 		}
 		born[part.Born], sum.Used, sum.Credit, sum.Over = true, sum.Used+part.Used, sum.Credit+part.Credit, sum.Over+part.Over
 	}
-	sum.InUse = read[0].Billing.Balance(read[0].Now)
+	sum.InUse = read.Billing.Balance(read.Now)
 	return sum
 }
 
@@ -119,6 +125,22 @@ func TestATakeWhoseReplyWasLostIsCountedOnce(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		w.expectUsed(7, 993)
 	}, monthly(1000))
+}
+
+func TestABalanceWhoseReplyWasLostPaysOnlyForWhatWasAdmitted(t *testing.T) {
+	inWorld(t, 0, func(w *world) {
+		w.found(1, three...)
+		i := w.in("eu")
+		w.grant(i, "pack", 100)
+		time.Sleep(5 * time.Second)
+		for _, link := range i.links {
+			link.Set(simstore.Faults{LoseReplies: true})
+		}
+		admitted := answers{i.ask(7)}.admitted()
+		w.mend(i)
+		time.Sleep(10 * time.Second)
+		w.expectUsed(admitted, 100-admitted)
+	}, monthly(0))
 }
 
 func TestUsageThatALostHomeIsOwedOutlivesItsRetirement(t *testing.T) {

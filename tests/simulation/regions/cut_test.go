@@ -89,3 +89,56 @@ func TestAnswersAddUp(t *testing.T) {
 		}
 	}, monthly(100, ", usage: true, mode: meter"))
 }
+
+func TestOverageInACutEndsExact(t *testing.T) {
+	metered := func(size int) string { return monthly(size, ", usage: true, mode: meter") }
+	reset := func(w *world) {
+		_, err := w.in("ap").Reset(w.Context(), w.in("ap").Rules().Rules[0], ann)
+		w.must(err)
+	}
+	spend := func(w *world, units int) {
+		atOnce(units/10, 10, w.running())
+		time.Sleep(2 * time.Second)
+	}
+	for name, c := range map[string]struct {
+		before, after    func(*world)
+		eu, us, ap, over int64
+	}{
+		"both sides spend it all": {eu: 100, us: 100, over: 100},
+		"all go far past it":      {eu: 150, us: 130, ap: 120, over: 300},
+		"the others have enough":  {us: 80, ap: 10},
+		"the others have some":    {eu: 50, us: 60, over: 10},
+		"after a reset":           {before: func(w *world) { spend(w, 130); reset(w) }, eu: 100, us: 100, over: 130},
+		"after a raise":           {before: func(w *world) { w.edit(metered(30)); spend(w, 50); w.edit(metered(100)); spend(w, 10) }, eu: 40, us: 40, over: 60},
+		"after a lowering":        {before: func(w *world) { spend(w, 80); w.edit(metered(50)); spend(w, 10) }, eu: 20, us: 20, over: 50},
+		"before a reset":          {after: reset, eu: 100, us: 100, over: 100},
+		"before edits":            {after: func(w *world) { w.edit(metered(500)); spend(w, 30); w.edit(metered(20)); spend(w, 10) }, eu: 100, us: 100, over: 110},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for seed, apart := range three {
+				inWorld(t, seed, func(w *world) {
+					w.found(2, three...)
+					if c.before != nil {
+						c.before(w)
+					}
+					time.Sleep(2 * time.Second)
+					w.fail(nil, []string{apart})
+					time.Sleep(10 * time.Second)
+					for region, units := range map[string]int64{"eu": c.eu, "us": c.us, "ap": c.ap} {
+						atOnce(int(units/5), 5, w.running(region))
+					}
+					time.Sleep(3 * time.Second)
+					w.fail(nil, nil)
+					if time.Sleep(10 * time.Second); c.after != nil {
+						c.after(w)
+					}
+					var over int64
+					for _, part := range w.parts(w.in("us")).Billing.Windows {
+						over += part.Over
+					}
+					w.expect("overage with "+apart+" apart", over, c.over)
+				}, metered(100))
+			}
+		})
+	}
+}
