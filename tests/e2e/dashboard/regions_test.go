@@ -3,8 +3,11 @@
 package dashboard_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/weir-limiter/weir/tests/rig"
 )
@@ -70,4 +73,29 @@ func TestOneRegionIsNotMentionedAndTheFormKeepsAScope(t *testing.T) {
 	b.click("Save rule")
 	b.sees("Version 2 is in force")
 	expectRule(t, s, "edge", `{"name": "edge", "rate": "2/s", "scope": "region"}`)
+}
+
+func TestAnAccountIsShownAndEditedWhileARegionIsDown(t *testing.T) {
+	t.Parallel()
+	world := rig.Regions(t, "eu", "us", "ap")
+	eu := world.Weir("eu", "--admin-key", adminKey, "--api-key", apiKey, "--store-timeout", "2s")
+	eu.Key = apiKey
+	ask(t, eu, "PUT", "rules", "accounts: [tenant]\nrules: [{name: quota, key: [tenant], algorithm: fixed_window, rate: 100000/month}, {name: log, key: [tenant], algorithm: sliding_log, rate: 9/h}]")
+	ask(t, eu, "PUT", "accounts/tenant/acme", `{"attributes": {"plan": "pro"}}`)
+	spend(t, eu, "acme", 5)
+	world.CutOff("ap")
+	b := withKey(t, eu.URL+"/ui/#accounts?tenant=acme", adminKey)
+	b.seesIn(`[data-id="quota"]`, "more may be spent than is shown")
+	b.click("Edit account")
+	b.fill("Attributes: value", "team"+kb.Enter)
+	b.seesIn(".terms", "plan: team")
+
+	tenant := "other" // one whose log has its home in ap
+	for i := 0; !strings.Contains(string(eu.Do("GET", "/v1/admin/accounts/tenant/"+tenant, "", "X-Weir-Key", adminKey).Body), `"out_of_reach"`); i++ {
+		expect(t, "a hundred keys without one at home in ap", i == 100, false)
+		tenant = fmt.Sprint("t", i)
+	}
+	b.navigate(eu.URL + "/ui/#accounts?tenant=" + tenant)
+	b.sees("these rules are not shown: log")
+	b.find("body", "Add account")
 }

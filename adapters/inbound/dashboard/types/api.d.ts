@@ -29,7 +29,7 @@ interface KeyName { rule: string; attributes: Record<string, string> }
 interface Counter { rule: string; key: Record<string, string>; override?: number; override_id?: string; account?: boolean }
 interface KeyState extends Counter {
   limit: number; remaining: number; reset_ms: number; used: number; banned_ms?: number; depends_on?: string[]; message?: string;
-  rate?: string; size: number; own_override_until?: string;
+  rate?: string; size: number; own_override_until?: string; degraded?: boolean;
   credit?: number; credits?: { id: string; amount: number; left: number; until?: string }[];
 }
 interface Trial {
@@ -70,7 +70,7 @@ interface AuditEntry { id: string; time: string; author: string; claimed?: strin
 interface Terms { attributes?: Record<string, string>; limits?: Record<string, Numbers>; blocked?: boolean }
 interface Account extends Terms { attribute: string; value: string; problems?: string[]; unreadable?: boolean }
 /** Where an account stands under the rules. */
-interface Standing { rules?: KeyState[] }
+interface Standing { rules?: KeyState[]; out_of_reach?: string[] }
 interface UsageRule { rule: string; key: string[]; rate: string; unit?: string; timezone?: string }
 interface UsageRow {
   id: string; rule: string; key: Record<string, string>; scope?: string; from: string; to: string; open: boolean;

@@ -20,5 +20,6 @@ export function keyState(state, unit, title, extra) {
       uncounted > 0 && `, ${uncounted < used ? count(uncounted) : "all"} of it before a reset or from credit`, reset_ms > 0 && !isForGood(reset_ms) && ` · whole again in ${span(reset_ms)}`] : "Nothing is spent"),
     credit !== 0 && h("p", credit < 0 ? "bad" : "", credit < 0 ? `Overdrawn by ${amount(-credit, unit)}` : `Credit: ${amount(credit, unit)}`),
     state.credits?.filter(({ until }) => until).slice(0, 3).map(({ left, until = "" }) => h("p", "small muted", `${count(left)} of it ends on ${moment(until)}`)),
+    state.degraded && notice("warn", "", "A region is out of reach, so more may be spent than is shown."),
     message && notice("warn", "", message));
 }

@@ -18,7 +18,7 @@ const callAccount = (method, { attribute, value }, options) =>
 export const readAccount = (account) => callAccount("GET", account).catch((error) => {
   const { status, body } = asApiError(error);
   if (status !== 404) throw error;
-  return { data: { rules: body.rules }, tag: "" };
+  return { data: { rules: body.rules, out_of_reach: body.out_of_reach }, tag: "" };
 });
 
 /** @param {Terms} account @returns {Terms} */

@@ -41,13 +41,14 @@ export function accountView(attribute, shown) {
     patch(problems, notice("bad", "The account could not be read", message));
   });
 
-  /** @param {Account} account @param {KeyState[]} counters @param {string} tag */
+  /** @param {Account & Standing} account @param {KeyState[]} counters @param {string} tag */
   function show(account, counters, tag) {
     patch(heading,
       h("div", {}, h("h1", {}, shorten(shown), " ", account.blocked && badge("bad", "blocked")),
         h("p", "muted terms", !tag ? `This ${attribute} has no account, so the rules' own numbers apply.` : termsText(account) || "No terms of its own")),
       may("bill") && button(tag ? "Edit account" : "Add account", () => openAccountForm({ data: account, tag }), { class: "primary push" }));
-    patch(problems, account.problems?.map((text) => notice("warn", "", text)));
+    patch(problems, account.problems?.map((text) => notice("warn", "", text)),
+      account.out_of_reach?.length ? notice("warn", "Some counters could not be read", `A region is out of reach, so these rules are not shown: ${account.out_of_reach.join(", ")}.`) : null);
     patch(states, counters.map((state) => {
       const rule = live.billing?.rules.find(({ name }) => name === state.rule);
       const credit = may("bill") && rule?.algorithm === "fixed_window" && button("Credit…", () => openCredit(state, { [attribute]: value }, rule.unit), { "aria-label": `Credit in ${state.rule}` });
