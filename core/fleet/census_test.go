@@ -65,3 +65,21 @@ func TestAnInstanceOfAnOlderReleaseIsKnownWhileItIsListed(t *testing.T) {
 		})
 	}
 }
+
+func TestASettledFleetCallsTheStoreOnlyToCountItself(t *testing.T) {
+	simulate(t, "for 5 minutes", func(t *testing.T, backend *simstore.Store) {
+		instances := simstore.Instances(t, backend, 1, "name: r, rate: 10/s")
+		time.Sleep(5 * time.Second)
+		backend.Calls()
+		time.Sleep(5 * time.Minute)
+		calls, _ := backend.Calls()
+		equal(t, "a count each second, and a renewal every ten", calls, 330)
+		instances = append(instances, simstore.Instances(t, backend, 2, "name: r, rate: 10/s")...)
+		for range 700 { // past the end of the first marks
+			time.Sleep(time.Second)
+			for _, in := range instances {
+				equal(t, "the oldest", in.Fleet.Oldest(), release.Current)
+			}
+		}
+	})
+}

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 
 	"github.com/weir-limiter/weir/core/meter"
-	"github.com/weir-limiter/weir/core/release"
 	"github.com/weir-limiter/weir/core/store"
 )
 
@@ -37,12 +36,13 @@ type Census struct {
 	roles     atomic.Int64 // a bit for each Role
 	role      Role         // that it leaves, or 0
 
-	entry, next int64         // this instance's expiry, and the one that it is moving to
-	unsure      bool          // a move to next was sent and not answered
-	unread      bool          // the last read of the marks failed
-	listed      []meter.Entry // as last read
-	holdUntil   int64         // a count that is lower for no known reason is not believed before this
-	rolls       [256]rollCall // by shard
+	entry, next int64           // this instance's expiry, and the one that it is moving to
+	unsure      bool            // a move to next was sent and not answered
+	marked      int64           // the expiry of this instance's mark
+	places      map[int64]int64 // how many entries each had, when the oldest release was last found
+	listed      []meter.Entry   // as last read
+	holdUntil   int64           // a count that is lower for no known reason is not believed before this
+	rolls       [256]rollCall   // by shard
 }
 
 // New returns a census that gives the expected count until it has made one.
@@ -83,9 +83,8 @@ func (c *Census) Hold(failed int64) {
 func (c *Census) Update(ctx context.Context, now int64) {
 	g := c.apply(ctx, c.key, meter.Charge{}) // a take of nothing only reads
 	held := lists(g.Charges[0].State.Entries, c.entry)
-	renews := c.entry-g.Now <= presence-renewEach || !held
-	if g.Err == nil && renews {
-		g = c.renew(ctx, g.Now, g.Charges[0].State.Entries)
+	if g.Err == nil && (c.entry-g.Now <= presence-renewEach || !held) {
+		g = c.renew(ctx, g.Now, g.Charges[0].State.Entries, held)
 	}
 	if g.Err != nil {
 		return
@@ -101,23 +100,19 @@ func (c *Census) Update(ctx context.Context, now int64) {
 	}
 	c.count.Store(count)
 	c.earlier.Store(sum(entries, func(e meter.Entry) bool { return e.Expiry%stampBase != stamp }))
-	// A settled fleet of one release reads the marks only as it renews.
-	if renews || c.unread || c.Oldest() != release.Current || c.earlier.Load() > 0 || sum(entries, all) != sum(c.listed, all) {
-		c.findOldest(ctx, entries)
-	}
+	c.findOldest(ctx, entries)
 	c.counted.Store(true)
 	c.listed = entries
 }
 
 // renew moves this instance's entry on. It names the new one itself, and after a lost reply
 // gives that back first, so that trying again does not count the instance twice.
-func (c *Census) renew(ctx context.Context, storeNow int64, taken []meter.Entry) *store.Group {
+func (c *Census) renew(ctx context.Context, storeNow int64, taken []meter.Entry, held bool) *store.Group {
 	if c.next <= storeNow {
-		c.next = (storeNow+presence-rand.Int64N(meter.Second))/stampBase*stampBase + stamp
-		for lists(taken, c.next) {
-			c.next -= stampBase
+		if c.next = c.entry + (storeNow+presence-c.entry)/renewEach*renewEach; !held {
+			c.next = freePlace(storeNow, taken)
 		}
-		if g := c.mark(ctx, c.next); g.Err != nil {
+		if g := c.mark(ctx, c.next, held); g.Err != nil {
 			c.next = 0
 			return g
 		}
@@ -133,6 +128,19 @@ func (c *Census) renew(ctx context.Context, storeNow int64, taken []meter.Entry)
 	return g
 }
 
+// freePlace returns the expiry of a new entry, at a place that no other has, unless nearly all are taken.
+func freePlace(storeNow int64, taken []meter.Entry) int64 {
+	places := map[int64]bool{}
+	for _, e := range taken {
+		places[placeOf(e.Expiry)] = true
+	}
+	expiry := (storeNow+presence-rand.Int64N(meter.Second))/stampBase*stampBase + stamp
+	for places[placeOf(expiry)] && expiry > storeNow+presence-renewEach {
+		expiry -= stampBase
+	}
+	return expiry
+}
+
 // Leave takes this instance off the list, and out of the roll calls that it has answered.
 func (c *Census) Leave(ctx context.Context, now int64) {
 	for shard, r := range c.rolls {
@@ -142,6 +150,7 @@ func (c *Census) Leave(ctx context.Context, now int64) {
 	}
 	if c.entry != 0 && c.apply(ctx, c.key, giveBack(c.entry)).Err == nil {
 		c.entry = 0
+		c.apply(ctx, c.marksKey(), giveBack(c.marked)) // or an older instance could pass for it, at its place
 	}
 }
 
