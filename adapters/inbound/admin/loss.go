@@ -2,11 +2,13 @@ package admin
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/valyala/fasthttp"
 
 	"github.com/weir-limiter/weir/core/audit"
+	"github.com/weir-limiter/weir/core/regions"
 )
 
 // unlessLost keeps what is left after a loss from being taken for all that there is.
@@ -15,7 +17,7 @@ func (a *api) unlessLost(list handler) handler {
 		a.latest()
 		if err := a.Loss.Look(context.Background()); err != nil {
 			return fail(fasthttp.StatusServiceUnavailable, "the store did not answer, so the list would not be whole: %w. Try again", err)
-		} else if since := a.Loss.Since(); !since.IsZero() && a.Accounts != nil && a.Accounts.Replicated() {
+		} else if since := a.Loss.Since(); !since.IsZero() && (a.Accounts != nil && a.Accounts.Replicated() || a.retiredAt(since)) {
 			return fail(fasthttp.StatusConflict, "a region was retired or its store lost data before %s, so this list would lack what that region had counted in open windows. "+
 				"The audit trail names it, and an earlier export has its figures. Give the credits again, and then run `weir accept-loss` to go on with what is left", since.Format(time.RFC3339))
 		} else if !since.IsZero() {
@@ -24,6 +26,10 @@ func (a *api) unlessLost(list handler) handler {
 		}
 		return list(ctx)
 	}
+}
+
+func (a *api) retiredAt(t time.Time) bool {
+	return a.Regions != nil && slices.ContainsFunc(a.Regions.View().Members, func(m regions.Member) bool { return m.Retired == t.UnixMicro() })
 }
 
 func (a *api) acceptLoss(ctx *fasthttp.RequestCtx) error {

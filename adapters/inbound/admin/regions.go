@@ -86,7 +86,7 @@ func (a *api) retireRegion(ctx *fasthttp.RequestCtx) error {
 	a.latest()
 	name := strings.ToLower(strings.TrimSpace(body.Region))
 	if v := a.Regions.View(); !body.Release && !body.Forfeit && len(v.Names()) > 1 && v.HoldsWholeLimits(name) {
-		return fail(fasthttp.StatusConflict, "%s holds whole limits of which the other regions have no part, so choose what becomes of them. "+
+		return fail(fasthttp.StatusConflict, "the region %s holds whole limits of which the other regions have no part, so choose what becomes of them. "+
 			`With --forfeit ("forfeit": true) they are refused until their windows end, and lifetime quotas for good. `+
 			`With --release ("release": true) they go on, and can go over by what it had used and not told the others`, name)
 	}

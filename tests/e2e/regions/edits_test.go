@@ -158,7 +158,9 @@ func TestARegionThatComesBackEmptyIsFilledAndOutlivesTheLeader(t *testing.T) {
 	w.Redis["eu"].Kill()
 	us = editor{rig.WeirWithEnv(t, w.Env("us"), "--admin-key", memberKey, "--store-timeout", "2s"), t}
 	rig.Eventually(t, "eu to be retired", func() bool { _, err := regionsCommand(t, us.Service, "retire", "eu"); return err == nil })
-	us.expect(http.StatusConflict, "GET", "usage?rule=quota", "")
+	if refusal := us.expect(http.StatusConflict, "GET", "usage?rule=quota", ""); !strings.Contains(string(refusal.Body), "was retired") {
+		t.Errorf("the export got %s", refusal.Body)
+	}
 	if out, err := regionsCommand(t, us.Service, "retire", "eu", "--release"); err != nil || !strings.Contains(out, "hold the whole of every limit") {
 		t.Errorf("releasing gave %v: %s", err, out)
 	}
