@@ -32,7 +32,11 @@ func testRegionsAgainstKernels(t *testing.T, subject Subject) {
 				groups[i] = groupOf(k.key, h.shareCharge(k.limit, began))
 				groups[i].Peek = h.chance(20) || groups[i].Charges[0].Op == meter.Read
 			}
-			play(groups...)
+			if play(groups...); !bucket && h.chance(4) {
+				for _, c := range h.overdraft(k.limit, began) {
+					play(groupOf(k.key, c))
+				}
+			}
 		}
 	})
 }
@@ -54,6 +58,22 @@ func (h *history) share(bucket bool, period int64) *meter.Limit {
 		l.Count = max(l.Size, 1)
 	}
 	return &l
+}
+
+// overdraft is what a cut does to a window's share, which single charges seldom add up to.
+func (h *history) overdraft(l *meter.Limit, began int64) []meter.Charge {
+	whole, end := *l, l.Expiry(h.now)
+	whole.Size, whole.Share = max(l.Share.Whole, l.Size), meter.Share{}
+	between := h.shareCharge(l, began)
+	if between.Op == meter.Read {
+		between.Op = meter.Reset
+	}
+	return []meter.Charge{
+		{Limit: l, Op: meter.Exchange, Entry: end, Move: &meter.Move{Self: 1, Settle: true, Mark: true}},
+		{Limit: &whole, Op: meter.Owe, Cost: h.number("blind cost", 1, whole.Size, whole.Size)},
+		between,
+		{Limit: l, Op: meter.Exchange, Entry: end, Move: &meter.Move{Self: 1, Price: true}},
+	}
 }
 
 func (h *history) shareCharge(l *meter.Limit, began int64) meter.Charge {
