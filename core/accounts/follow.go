@@ -65,7 +65,7 @@ func (d *Directory) follow(ctx context.Context) (rereading []*flight, err error)
 			_, err = d.followed.Read(ctx)
 		}
 		if err = errors.Join(err, d.followed.Unreadable); err == nil {
-			d.takeUp(*cmp.Or(d.followed.Value, new(feed)))
+			d.takeUp(ctx, *cmp.Or(d.followed.Value, new(feed)))
 			d.seenAt, rereading = asked, d.rereading
 		} else if !d.failing && ctx.Err() == nil {
 			d.options.Log.Warn("changes to accounts not read; those that are known stay", "cause", err)
@@ -79,7 +79,7 @@ func (d *Directory) follow(ctx context.Context) (rereading []*flight, err error)
 	return rereading, err
 }
 
-func (d *Directory) takeUp(latest feed) {
+func (d *Directory) takeUp(ctx context.Context, latest feed) {
 	switch {
 	case latest.Lost > 0:
 		d.lostUntil.Store(latest.Lost + lostFor.Microseconds())
@@ -88,7 +88,7 @@ func (d *Directory) takeUp(latest feed) {
 	case d.seen.ID == latest.ID:
 	case latest.ID != "" && d.options.Replica.AtWholeHome(): // each region's feed has its own ID
 		d.lostUntil.Store(0)
-	case d.seen.ID != "":
+	case d.seen.ID != "" && !d.hasMovedFrom(ctx, d.seen):
 		d.lostUntil.Store(store.Now() + lostFor.Microseconds())
 		d.followedFeed().queue(news{lost: true})
 	}

@@ -164,6 +164,19 @@ func (d *Directory) followedFeed() *announcer {
 	return d.feeds.of(d.options.Replica.Home())
 }
 
+// hasMovedFrom reports whether another region still has that feed. The home has then changed, to a
+// whole store that has had no news yet, and nothing is lost.
+func (d *Directory) hasMovedFrom(ctx context.Context, seen feed) bool {
+	return d.options.Replica.AtWholeHome() && slices.ContainsFunc(d.options.Replica.Members(), func(m replica.Member) bool {
+		if m.Away != nil {
+			return false
+		}
+		theirs := documents.Open[feed](m.Documents, feedKind, feedName)
+		_, err := theirs.Read(ctx)
+		return err == nil && theirs.Value != nil && theirs.Value.ID == seen.ID
+	})
+}
+
 func (d *Directory) tell(ctx context.Context, to replica.Member, in store.Collection, ids []string) error {
 	var n news
 	for _, id := range ids {

@@ -351,6 +351,22 @@ func TestTheLossOfEveryStoreIsStillALossOfTheAccounts(t *testing.T) {
 	})
 }
 
+// In a fresh fleet, the first store to be filled is the home for a moment, and may alone hear of the first account.
+func TestAHomeThatHasHeardOfNoAccountYetHasLostNone(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		eu := w.found("eu", "us")[0]
+		w.set(func(_, to string) simstore.Faults { return simstore.Faults{Hang: to == "eu"} })
+		time.Sleep(settle)
+		_, err := w.stores["us"].Put(t.Context(), "accounts", store.Document{Body: []byte(`{"format":1,"id":"first"}`)}, 0)
+		rig.Must(t, errors.Join(err, eu.Accounts.Refresh(t.Context())))
+		w.heal()
+		time.Sleep(settle)
+		if eu.Replica.Home().Name != "eu" || eu.Accounts.Lost() {
+			t.Errorf("its home is %s, and the accounts pass for lost: %t", eu.Replica.Home().Name, eu.Accounts.Lost())
+		}
+	})
+}
+
 func TestARegionWithNoInstancesIsKeptUpByTheOthers(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		eu := w.start("eu", "eu", "us")
