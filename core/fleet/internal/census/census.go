@@ -108,6 +108,7 @@ func (c *Census) Update(ctx context.Context, now int64) {
 // renew moves this instance's entry on. It names the new one itself, and after a lost reply
 // gives that back first, so that trying again does not count the instance twice.
 func (c *Census) renew(ctx context.Context, storeNow int64, taken []meter.Entry, held bool) *store.Group {
+	marked := c.marked
 	if c.next <= storeNow {
 		if c.next = c.entry + (storeNow+presence-c.entry)/renewEach*renewEach; !held {
 			c.next = freePlace(storeNow, taken)
@@ -124,6 +125,10 @@ func (c *Census) renew(ctx context.Context, storeNow int64, taken []meter.Entry,
 	g := c.apply(ctx, c.key, charges...)
 	if c.unsure = c.unsure || store.MayHaveApplied(g.Err); g.Err == nil {
 		c.entry, c.next, c.unsure = c.next, 0, false
+		// The old entry was gone, so the store may have lost the mark too, since that was last looked at.
+		if g.Charges[len(charges)-2].Outcome.Granted == 0 && c.marked == marked && c.mark(ctx, c.entry, false).Err != nil {
+			c.marked = 0
+		}
 	}
 	return g
 }
