@@ -157,7 +157,7 @@ func (s *Store) step(ctx context.Context, entry *entry, groups []*store.Group, t
 	if wantsReceipt(groups) {
 		own = new(newReceipt(entry.etag))
 	}
-	item.list(entry.receipts, own)
+	item.list(entry.receipts, own, s.spare())
 	sent := time.Now()
 	etag, err := s.write(ctx, entry, entry.etag, item)
 	if err == nil || outrun(err) {

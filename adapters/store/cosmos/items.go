@@ -95,7 +95,11 @@ func (s *Store) call(ctx context.Context, entry *entry, send operation) (*http.R
 	} else if out.reply != nil {
 		entry.session = cmp.Or(out.reply.Header.Get("X-Ms-Session-Token"), entry.session)
 	}
-	if _, failed := errors.AsType[*failure](out.err); failed || errors.Is(out.err, store.ErrMisconfigured) {
+	_, failed := errors.AsType[*failure](out.err)
+	if failed {
+		s.failedAt.Store(s.clock.now())
+	}
+	if failed || errors.Is(out.err, store.ErrMisconfigured) {
 		s.account.suspect()
 	}
 	return out.reply, out.err

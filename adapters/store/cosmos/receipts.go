@@ -21,6 +21,8 @@ const (
 	// A write is priced by the KB, so receipts take only the room that is left in the last one.
 	priceStep   = 1024
 	systemBytes = 260 // about what Cosmos DB adds to an item, with the name of the list
+	// After a failure, instances ask one by one while the others write on. So for a while the list may take 2 KB more.
+	spareReceipts, spareFor = 192, 15 * meter.Second
 	// fenceLife is how long an empty counter keeps a late write from creating the item.
 	fenceLife = 10 * 60 * meter.Second
 )
@@ -36,9 +38,17 @@ func (r receipt) follows(etag string) bool {
 	return binary.BigEndian.Uint32(r[:]) == crc32.ChecksumIEEE([]byte(etag))
 }
 
+// spare is how many receipts a list may have beyond its usual room.
+func (s *Store) spare() int {
+	if since := s.clock.now() - s.failedAt.Load(); since >= 0 && since < spareFor {
+		return spareReceipts
+	}
+	return 0
+}
+
 // list adds the receipt, if any, and drops the oldest that have no room. That of the item's
 // creation stays: an instance that has not seen a counter begins by trying to create it.
-func (item *counterItem) list(earlier []byte, r *receipt) {
+func (item *counterItem) list(earlier []byte, r *receipt, spare int) {
 	if item.Receipts = nil; r != nil {
 		earlier = slices.Concat(earlier, r[:])
 	}
@@ -47,7 +57,7 @@ func (item *counterItem) list(earlier []byte, r *receipt) {
 	}
 	body, _ := json.Marshal(item)                                               // it has no field that can fail
 	room := (priceStep - (len(body)+systemBytes)%priceStep) % priceStep * 3 / 4 // in base64
-	keep := min(max(room/receiptSize, fewestReceipts), mostReceipts, len(earlier)/receiptSize)
+	keep := min(min(max(room/receiptSize, fewestReceipts), mostReceipts)+spare, len(earlier)/receiptSize)
 	item.Receipts = earlier[len(earlier)-keep*receiptSize:]
 	if keep > 0 && receipt(earlier).follows("") {
 		item.Receipts = slices.Concat(earlier[:receiptSize], item.Receipts[receiptSize:])
@@ -108,7 +118,7 @@ func (s *Store) fence(ctx context.Context, entry *entry, etag string, item count
 	if etag == "" {
 		item = counterItem{ID: entry.id, TTL: ttlFor(fenceLife)}
 	}
-	item.list(item.Receipts, new(newReceipt(etag)))
+	item.list(item.Receipts, new(newReceipt(etag)), s.spare())
 	etag, err := s.write(ctx, entry, etag, item)
 	if err == nil {
 		entry.remember(etag, item)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 
 	"github.com/weir-limiter/weir/core/meter"
@@ -75,6 +76,25 @@ func TestALostAttemptToCreateAnOldCounterIsTold(t *testing.T) {
 	expectApplied(t, unanswered(t, server, s, key, true), false)
 }
 
+func TestTheListIsLongerForAWhileAfterAFailure(t *testing.T) {
+	t.Parallel()
+	server := rig.Cosmos(t)
+	var now atomic.Int64
+	now.Store(store.Now())
+	s, key := open(t, server, Options{Clock: now.Load, TrustClock: true}), newKey()
+	takeOne(s, key)
+	unsure := unanswered(t, server, s, key, false)
+	for range 2 * mostReceipts {
+		takeOne(s, key)
+	}
+	expectApplied(t, unsure, false)
+	now.Add(spareFor)
+	takeOne(s, key)
+	if kept := len(stored(t, s, key).Receipts) / receiptSize; kept != mostReceipts {
+		t.Errorf("%d receipts are kept", kept)
+	}
+}
+
 func TestALateWriteFailsOnceItWasAskedAbout(t *testing.T) {
 	t.Parallel()
 	server, s := connected(t)
@@ -104,7 +124,7 @@ func TestWhatCannotBeToldCountsAsApplied(t *testing.T) {
 	server, s := connected(t)
 	for _, blur := range []func(store.Key){
 		func(key store.Key) {
-			for range mostReceipts + 1 {
+			for range mostReceipts + spareReceipts + 1 {
 				takeOne(s, key)
 			}
 		},
@@ -134,7 +154,7 @@ func TestReceiptsKeepAnItemWithin1KB(t *testing.T) {
 			item.Rivals = append(item.Rivals, rival{1 << 31, store.Now(), 12_500})
 		}
 		for range 100 {
-			item.list(item.Receipts, new(newReceipt("etag")))
+			item.list(item.Receipts, new(newReceipt("etag")), 0)
 		}
 		body, err := json.Marshal(item)
 		if expect(t, err, nil); len(body) > priceStep-240 || rivals == 0 && len(item.Receipts) != mostReceipts*receiptSize {

@@ -9,6 +9,7 @@ import (
 	"context"
 	"log/slog"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -36,6 +37,7 @@ type Store struct {
 	wire      *wire
 	account   *account
 	cache     *cache
+	failedAt  atomic.Int64 // when a request last got no answer, or a 5xx
 	// Each request for a record takes a place in one of these.
 	forChecks, forBulk chan struct{}
 }
