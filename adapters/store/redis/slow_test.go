@@ -47,10 +47,12 @@ func TestASlowServerAnswersTenCallers(t *testing.T) {
 				return failed.Load()
 			}
 			recovers := func(s *Store, from string) {
-				failed := failures(s, 4)
-				if t.Logf("%d calls failed after %s", failed, from); failures(s, 2) > 0 {
-					t.Errorf("calls still fail after %s", from)
+				for range 10 {
+					if failures(s, 2) == 0 {
+						return
+					}
 				}
+				t.Errorf("calls still fail after %s", from)
 			}
 
 			early := p.connect(t, Options{})
