@@ -103,9 +103,9 @@ func (s *Store) observe(call Call, groups []*store.Group) {
 	}
 }
 
-// Doubt calls then once the backend has said whether it applied the call on that key which failed
+// Doubt calls then once the backend has said what became of the group on that key which failed
 // with err. It never does if err is no store.Unsure.
-func (s *Store) Doubt(err error, key store.Key, then func(applied bool)) {
+func (s *Store) Doubt(err error, key store.Key, then func(store.Inquiry)) {
 	s.outage.Doubt(err, key, then)
 }
 

@@ -181,6 +181,28 @@ func TestAReportIsSettledOnceWhereverTheStoreFails(t *testing.T) {
 	}
 }
 
+func TestAQuotaCountsWhatWasAdmittedWhateverAnUnansweredCallDid(t *testing.T) {
+	quota := "name: quota, algorithm: fixed_window, rate: 100/day, usage: true"
+	for name, c := range map[string]struct {
+		rules []string
+		used  int64
+	}{
+		"the store admitted, and the check was refused": {[]string{quota + ", on_store_failure: deny"}, 10},
+		"another limit refused":                         {[]string{quota, "name: burst, rate: 100/s, on_store_failure: deny"}, 10},
+		"the store refused, and the check was admitted": {[]string{quota, "name: other, rate: 10/h, burst: 10, on_store_failure: allow"}, 17},
+	} {
+		simulate(t, name, func(t *testing.T, backend *simstore.Store) {
+			instance := start(t, backend, 1, c.rules...)[0]
+			instance.Ask(request(10))
+			backend.Set(simstore.Faults{LoseReplies: true})
+			equal(t, "admitted", instance.Ask(request(7)).Allowed, c.used > 10)
+			backend.Set(healthy)
+			time.Sleep(10 * time.Second)
+			equal(t, "left", instance.Ask(request(0)).Limits[0].Remaining, 100-c.used)
+		})
+	}
+}
+
 func TestARefundWaitsForAChargeThatIsStillOwed(t *testing.T) {
 	simulate(t, "a slot", func(t *testing.T, backend *simstore.Store) {
 		instances, links := apart(t, backend, 2, "name: r, algorithm: concurrency, limit: 2, hold: 1h")

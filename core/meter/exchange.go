@@ -21,9 +21,6 @@ func (s *State) exchange(c *Charge, now int64) {
 	for _, t := range m.Told {
 		sh.Told = MergeTold(sh.Told, t, now)
 	}
-	if l.Size+sh.net(l, now) > before.Size || m.Settle {
-		sh.Grew = now
-	}
 	if m.Lend {
 		sh.lend(c, s.Used(l), now)
 	}

@@ -2,10 +2,10 @@ package meter
 
 import "fmt"
 
-// Stored Shares are the format, their own length (2 bytes), Self, Terms, Grew, Until, the number of
+// Stored Shares are the format, their own length (2 bytes), Self, Terms, Until, the number of
 // loans (2 bytes), those, and the told figures. The state follows in one of the other formats.
 const (
-	sharesSize = 1 + narrow + 1 + 3*wide + narrow
+	sharesSize = 1 + narrow + 1 + 2*wide + narrow
 	loanSize   = 2 + 4*wide
 	toldSize   = 1 + 11*wide
 )
@@ -21,7 +21,7 @@ func (t *Told) numbers() [toldSize / wide]*int64 {
 func (sh *Shares) encode(dst []byte) []byte {
 	size := sharesSize + len(sh.Loans)*loanSize + len(sh.Told)*toldSize
 	dst = append(appendNumber(append(dst, formatShares), int64(size), narrow), sh.Self)
-	for _, n := range [...]int64{sh.Terms, sh.Grew, sh.Until} {
+	for _, n := range [...]int64{sh.Terms, sh.Until} {
 		dst = appendNumber(dst, n, wide)
 	}
 	return AppendShares(dst, sh.Loans, sh.Told)
@@ -51,7 +51,7 @@ func decodeShares(b []byte) (State, error) {
 	if told < 0 || told%toldSize != 0 || size >= len(b) || b[size] >= formatFair {
 		return State{}, fmt.Errorf("%w: format %d, %d bytes", ErrFormat, b[0], len(b))
 	}
-	sh := &Shares{Self: b[3], Terms: wideNumber(b[4:]), Grew: wideNumber(b[4+wide:]), Until: wideNumber(b[4+2*wide:])}
+	sh := &Shares{Self: b[3], Terms: wideNumber(b[4:]), Until: wideNumber(b[4+wide:])}
 	sh.Loans, sh.Told = make([]Loan, loans), make([]Told, told/toldSize)
 	in := b[sharesSize:]
 	read := func(n *int64) { *n, in = wideNumber(in)<<8>>8, in[wide:] } // the shifts extend the sign

@@ -15,7 +15,6 @@ type Share struct {
 type Shares struct {
 	Self  uint8
 	Terms int64 // under which no region was last known to be in debt
-	Grew  int64 // when a move last let the counter take more
 	Until int64 // nothing in it matters after this
 	Loans []Loan
 	Told  []Told

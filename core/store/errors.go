@@ -1,10 +1,8 @@
 package store
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"sync"
 )
 
 // What a store's errors mean. Any other error is a failure of the store. Nothing was
@@ -29,37 +27,4 @@ func Misconfigured(format string, args ...any) error {
 // IsFailure reports whether err says that the store is not working.
 func IsFailure(err error) bool {
 	return err != nil && !errors.Is(err, ErrBusy) && !errors.Is(err, ErrThrottled) && !errors.Is(err, ErrFull)
-}
-
-// Unsure is the error of a call that was sent and not answered, so it may have been applied.
-// The groups that would have been applied together share one.
-type Unsure struct {
-	Err error
-	// Applied, if set, asks the store later whether it ran the call. After a no, it never will.
-	Applied func(context.Context) (bool, error)
-}
-
-func (u *Unsure) Error() string { return u.Err.Error() }
-
-func (u *Unsure) Unwrap() error { return u.Err }
-
-// MayHaveApplied reports whether err is that of a call that the store may have applied.
-func MayHaveApplied(err error) bool {
-	_, unsure := errors.AsType[*Unsure](err)
-	return unsure
-}
-
-// AskUntilAnswered makes an Unsure's Applied of ask. It lets one caller ask at a time, and remembers the first answer.
-func AskUntilAnswered(ask func(context.Context) (bool, error)) func(context.Context) (bool, error) {
-	var mu sync.Mutex
-	var answered, applied bool
-	return func(ctx context.Context) (_ bool, err error) {
-		mu.Lock()
-		defer mu.Unlock()
-		if !answered {
-			applied, err = ask(ctx)
-			answered = err == nil
-		}
-		return applied, err
-	}
 }

@@ -135,7 +135,7 @@ func (s *Store) faultsOn(target Target) Faults {
 
 // send takes one call through the faults. If no answer comes, the store can be asked about it later.
 func (s *Store) send(ctx context.Context, target Target, apply func(Faults)) error {
-	faults, applied := s.faultsOn(target), false
+	faults, fate := s.faultsOn(target), store.Lost
 	if (target == Documents || target == Records) && (faults.Err != nil || faults.Hang || faults.LoseReplies) {
 		s.mu.Lock()
 		s.failedAt = time.Now()
@@ -146,13 +146,13 @@ func (s *Store) send(ctx context.Context, target Target, apply func(Faults)) err
 	}
 	if !faults.Hang && sleep(ctx, faults.RoundTrip/2) {
 		apply(faults)
-		if applied = true; !faults.LoseReplies && sleep(ctx, faults.RoundTrip/2) {
+		if fate = store.Applied; !faults.LoseReplies && sleep(ctx, faults.RoundTrip/2) {
 			return nil
 		}
 	}
 	<-ctx.Done()
-	return &store.Unsure{Err: ctx.Err(), Applied: func(ctx context.Context) (bool, error) {
-		return applied, s.send(ctx, target, func(Faults) {})
+	return &store.Unsure{Err: ctx.Err(), Ask: func(ctx context.Context) (store.Inquiry, error) {
+		return store.Inquiry{Fate: fate}, s.send(ctx, target, func(Faults) {})
 	}}
 }
 
@@ -174,8 +174,23 @@ func (s *Store) Apply(ctx context.Context, groups []*store.Group) {
 }
 
 func (s *Store) apply(ctx context.Context, target Target, groups []*store.Group) {
-	if err := s.send(ctx, target, func(f Faults) { s.run(groups, f.Full) }); err != nil {
-		store.FailAll(groups, err)
+	err := s.send(ctx, target, func(f Faults) { s.run(groups, f.Full) })
+	call, unsure := errors.AsType[*store.Unsure](err)
+	if !unsure {
+		if err != nil {
+			store.FailAll(groups, err)
+		}
+		return
+	}
+	for _, g := range groups {
+		admitted, at := g.Admitted, g.Now
+		g.Fail(&store.Unsure{Err: call.Err, Ask: func(ctx context.Context) (store.Inquiry, error) {
+			answer, err := call.Ask(ctx)
+			if answer.At = at; answer.Fate == store.Applied && !admitted {
+				answer.Fate = store.Refused
+			}
+			return answer, err
+		}})
 	}
 }
 

@@ -66,7 +66,7 @@ func (r *run) judgeQuota(on string) {
 	var admitted, perhapsSpent int64
 	answers := r.counted(on)
 	for _, a := range answers {
-		if a.Allowed && (on != "shared" || !r.mayGoUncounted(a)) {
+		if a.Allowed {
 			admitted += a.cost
 		}
 		if a.Allowed || a.slow || a.by.killed.Load() {
@@ -85,10 +85,6 @@ func (r *run) judgeQuota(on string) {
 	}
 }
 
-// mayGoUncounted is true of what a share admitted when the store's reply was lost: that may have
-// been a refusal. Only under fair does the store refuse while the limit has room.
-func (r *run) mayGoUncounted(a *answer) bool { return r.repliesLost && a.slow && a.Degraded }
-
 // bill is what was admitted and settled, as a range: a process may have taken some with it.
 func (r *run) bill(answers []*answer, rule string) (least, most int64) {
 	for _, a := range answers {
@@ -97,11 +93,9 @@ func (r *run) bill(answers []*answer, rule string) (least, most int64) {
 		switch {
 		case rule == "slots" && r.repliesLost && (a.slow || a.Waited > 100*time.Millisecond): // no ticket names a slot whose reply was lost
 			most += a.cost
-		case !a.Allowed && a.slow:
+		case !a.Allowed && a.slow && (lost || rule == "bucket" || rule == "shared"): // a bucket is not given back
 			most += a.cost
 		case !a.Allowed:
-		case rule == "shared" && r.mayGoUncounted(a) && !lost:
-			most += a.cost
 		case lost:
 			least, most = least+min(a.settled-a.cost, 0)*2, most+max(a.cost, 2*a.settled-a.cost)
 		case a.Degraded && a.reportLost: // the instance that issued the ticket cannot know of that call

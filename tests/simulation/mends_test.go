@@ -26,6 +26,7 @@ var mends = []struct{ name, file, text, undone, complaint string }{
 	{"two queues give one turn", "core/limiter/align.go", "if queues < 2 || !waits {", "if true || !waits {", "pace"},
 	{"a key that found no room keeps to its share", "core/fleet/internal/outage/recovery.go", " || s.crowded.has(c.Key)", "", "bound"},
 	{"an unanswered call is looked up", "core/fleet/internal/outage/doubts.go", "if !unsure ||", "if true || !unsure ||", "bill"},
+	{"a refused check is given back", "core/fleet/internal/outage/outage.go", "s.refundIfApplied(g, cause)", "", "(?:bill|usage)"},
 	{"a ban shuts its gate", "core/limiter/gate.go", "l.shut(c, wait)", "_ = wait", "ban"},
 	{"a changed account is read again", "core/accounts/follow.go", "d.rereading = d.doubt(changed, d.seenAt)", "", "account"},
 }

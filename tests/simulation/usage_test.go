@@ -91,12 +91,6 @@ func (r *run) judgeUsage() {
 					answers[2] = append(answers[2], a)
 				}
 			}
-			var refused int64 // a store whose reply was lost may have refused what a share then admitted
-			for _, a := range slices.Concat(answers[:]...) {
-				if a.Allowed && a.slow && a.Degraded && (rule == "plan" || !r.store.Sharded) {
-					refused += a.cost
-				}
-			}
 			var edge, unanswered int64 // the ticket of an unanswered call may name the later window, and the store the earlier
 			for _, a := range answers[2] {
 				if edge += max(a.cost, a.settled); a.slow {
@@ -104,12 +98,12 @@ func (r *run) judgeUsage() {
 				}
 			}
 			for window, got := range used {
-				if least, most := r.bill(answers[window], rule); got < least-edge-refused || got > most+edge {
-					r.t.Errorf("usage: %s has %d for merchant %s in window %d, want %d to %d", rule, got, merchant, window, least-edge-refused, most+edge)
+				if least, most := r.bill(answers[window], rule); got < least-edge || got > most+edge {
+					r.t.Errorf("usage: %s has %d for merchant %s in window %d, want %d to %d", rule, got, merchant, window, least-edge, most+edge)
 				}
 			}
-			if least, most := r.bill(slices.Concat(answers[:]...), rule); used[0]+used[1] < least-refused || used[0]+used[1] > most+unanswered {
-				r.t.Errorf("usage: %s has %v for merchant %s, want %d to %d in all", rule, used, merchant, least-refused, most+unanswered)
+			if least, most := r.bill(slices.Concat(answers[:]...), rule); used[0]+used[1] < least || used[0]+used[1] > most+unanswered {
+				r.t.Errorf("usage: %s has %v for merchant %s, want %d to %d in all", rule, used, merchant, least, most+unanswered)
 			}
 			if fromCredit > r.credits[merchant] || rule == "metered" && fromCredit > 0 {
 				r.t.Errorf("usage: %s has %d from a credit of %d", rule, fromCredit, r.credits[merchant])

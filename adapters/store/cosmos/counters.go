@@ -31,13 +31,10 @@ func (s *Store) Apply(ctx context.Context, groups []*store.Group) {
 	if err == nil {
 		return
 	}
-	admittedErr := err
-	if f, failed := errors.AsType[*failure](err); failed && f.landed {
-		admittedErr = &store.Unsure{Err: err, Applied: f.applied}
-	}
+	f, failed := errors.AsType[*failure](err)
 	for _, g := range groups {
-		if g.Admitted {
-			g.Fail(admittedErr)
+		if failed && f.landed && g.Admitted {
+			g.Fail(&store.Unsure{Err: err, Ask: f.ask})
 		} else {
 			g.Fail(err)
 		}
@@ -164,7 +161,7 @@ func (s *Store) step(ctx context.Context, entry *entry, groups []*store.Group, t
 		entry.timed(time.Since(sent))
 	}
 	if f, failed := errors.AsType[*failure](err); failed && own != nil {
-		f.applied = s.inquiry(&lostWrite{id: entry.id, etag: entry.etag, receipt: *own, lapses: max(wholeAt, now) + ttlMargin/2})
+		f.ask = s.inquiry(&lostWrite{id: entry.id, etag: entry.etag, receipt: *own, at: now, lapses: max(wholeAt, now) + ttlMargin/2})
 	}
 	if err != nil {
 		return true, err

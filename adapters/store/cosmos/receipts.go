@@ -68,49 +68,48 @@ func (item *counterItem) list(earlier []byte, r *receipt, spare int) {
 type lostWrite struct {
 	id, etag string // of the item, and the one that it was to follow
 	receipt  receipt
+	at       int64 // when its groups were run
 	lapses   int64 // when an item that it created may be deleted
 }
 
-// inquiry returns the write's store.Unsure.Applied.
-func (s *Store) inquiry(w *lostWrite) func(context.Context) (bool, error) {
-	return store.AskUntilAnswered(func(ctx context.Context) (bool, error) {
+// inquiry returns the write's store.Unsure.Ask.
+func (s *Store) inquiry(w *lostWrite) func(context.Context) (store.Inquiry, error) {
+	return store.AskUntilAnswered(func(ctx context.Context) (store.Inquiry, error) {
 		for {
-			switch applied, err := s.ask(ctx, w); {
-			case err == nil:
-				return applied, nil
-			case !outrun(err):
-				return false, err
-			case !sleep(ctx, clashWait/2+jitter(clashWait)):
-				return false, store.ErrBusy
+			if fate, err := s.ask(ctx, w); err == nil || !outrun(err) {
+				return store.Inquiry{Fate: fate, At: w.at}, err
+			} else if !sleep(ctx, clashWait/2+jitter(clashWait)) {
+				return store.Inquiry{}, store.ErrBusy
 			}
 		}
 	})
 }
 
-// ask reports whether the write may have been applied, and if not, sees that it never is.
-func (s *Store) ask(ctx context.Context, w *lostWrite) (bool, error) {
+// ask reads the fate of the write. If that has not been applied, it never will be.
+func (s *Store) ask(ctx context.Context, w *lostWrite) (store.Fate, error) {
 	entry, err := s.cache.hold(ctx, w.id)
 	if err != nil {
-		return false, err
+		return store.Untold, err
 	}
 	defer s.cache.release(entry)
 	var item counterItem
 	etag, err := s.read(ctx, entry, "", &item)
-	if err != nil {
-		return false, err
-	}
-	if w.etag == "" && s.clock.now() >= w.lapses {
-		return true, nil // it may have come and gone
+	if err != nil || w.etag == "" && s.clock.now() >= w.lapses { // it may have come and gone
+		return store.Untold, err
 	}
 	if etag == w.etag {
-		return false, s.fence(ctx, entry, etag, item)
+		return store.Lost, s.fence(ctx, entry, etag, item)
 	}
 	for listed := range slices.Chunk(item.Receipts, receiptSize) {
-		if len(listed) == receiptSize && receipt(listed).follows(w.etag) {
-			return receipt(listed) == w.receipt, nil
+		switch {
+		case len(listed) < receiptSize:
+		case receipt(listed) == w.receipt:
+			return store.Applied, nil
+		case receipt(listed).follows(w.etag):
+			return store.Lost, nil
 		}
 	}
-	return true, nil
+	return store.Untold, nil
 }
 
 // fence uses up an ETag, by writing the counter as it is.

@@ -25,17 +25,17 @@ func unanswered(t *testing.T, server *rig.CosmosServer, s *Store, key store.Key,
 	defer server.Heal()
 	groups := []*store.Group{group(key, meter.Charge{Limit: &plenty, Cost: 1}), group(key, meter.Charge{Limit: &plenty})}
 	unsure, ok := errors.AsType[*store.Unsure](applyWithin(patience, s, groups...).Err)
-	if !ok || !errors.Is(groups[1].Err, unsure) {
+	if !ok || !store.MayHaveApplied(groups[1].Err) {
 		t.Fatalf("got %v and %v", groups[0].Err, groups[1].Err)
 	}
 	return unsure
 }
 
-func expectApplied(t *testing.T, unsure *store.Unsure, want bool) {
+func expectFate(t *testing.T, unsure *store.Unsure, want store.Fate) {
 	t.Helper()
 	for range 2 {
-		if applied, err := unsure.Applied(t.Context()); err != nil || applied != want {
-			t.Fatalf("applied is %v, %v; want %v", applied, err, want)
+		if got, err := unsure.Ask(t.Context()); err != nil || got.Fate != want || got.At == 0 {
+			t.Fatalf("got %+v, %v; want fate %v", got, err, want)
 		}
 	}
 }
@@ -56,7 +56,7 @@ func TestALostRequestIsToldFromALostReply(t *testing.T) {
 					for i := range since {
 						expect(t, takeOne([]*Store{s, other}[i%2], key).Err, nil)
 					}
-					if expectApplied(t, unsure, arrives); !arrives {
+					if expectFate(t, unsure, map[bool]store.Fate{true: store.Applied, false: store.Lost}[arrives]); !arrives {
 						takeOne(s, key)
 					}
 					expectUsed(t, takeOne(other, key), true, before+since+2)
@@ -73,7 +73,7 @@ func TestALostAttemptToCreateAnOldCounterIsTold(t *testing.T) {
 	for range mostReceipts + 5 {
 		takeOne(other, key)
 	}
-	expectApplied(t, unanswered(t, server, s, key, true), false)
+	expectFate(t, unanswered(t, server, s, key, true), store.Lost)
 }
 
 func TestTheListIsLongerForAWhileAfterAFailure(t *testing.T) {
@@ -87,7 +87,7 @@ func TestTheListIsLongerForAWhileAfterAFailure(t *testing.T) {
 	for range 2 * mostReceipts {
 		takeOne(s, key)
 	}
-	expectApplied(t, unsure, false)
+	expectFate(t, unsure, store.Lost)
 	now.Add(spareFor)
 	takeOne(s, key)
 	if kept := len(stored(t, s, key).Receipts) / receiptSize; kept != mostReceipts {
@@ -108,18 +108,18 @@ func TestALateWriteFailsOnceItWasAskedAbout(t *testing.T) {
 		unsure := unanswered(t, server, s, key, false)
 
 		server.Inject(rig.CosmosFaults{LoseReplies: true, WritesOnly: true})
-		if _, err := unsure.Applied(t.Context()); err == nil {
+		if _, err := unsure.Ask(t.Context()); err == nil {
 			t.Error("answered before it knew that its fence held")
 		}
 		server.Heal()
-		expectApplied(t, unsure, false)
+		expectFate(t, unsure, store.Lost)
 		_, err := s.write(t.Context(), late, late.etag, counterItem{ID: late.id, TTL: forever})
 		expect(t, err, errLost)
 		expectUsed(t, takeOne(s, key), true, before+1)
 	}
 }
 
-func TestWhatCannotBeToldCountsAsApplied(t *testing.T) {
+func TestWhatCannotBeToldIsUntold(t *testing.T) {
 	t.Parallel()
 	server, s := connected(t)
 	for _, blur := range []func(store.Key){
@@ -139,12 +139,12 @@ func TestWhatCannotBeToldCountsAsApplied(t *testing.T) {
 		takeOne(s, key)
 		unsure := unanswered(t, server, s, key, false)
 		blur(key)
-		expectApplied(t, unsure, true)
+		expectFate(t, unsure, store.Untold)
 	}
 	unsure := unanswered(t, server, s, newKey(), false)
 	s.clock.trusted = true
 	s.clock.offset.Add(2 * meter.Day) // a counter that it created would have been deleted by now
-	expectApplied(t, unsure, true)
+	expectFate(t, unsure, store.Untold)
 }
 
 func TestReceiptsKeepAnItemWithin1KB(t *testing.T) {

@@ -34,9 +34,9 @@ const (
 
 // failure is a request that Cosmos DB did not answer, or could not serve.
 type failure struct {
-	text    string                              // not the cause itself, which the SDK would recognise and retry on
-	landed  bool                                // it was a write, and may have been applied
-	applied func(context.Context) (bool, error) // if set, finds that out
+	text   string                                       // not the cause itself, which the SDK would recognise and retry on
+	landed bool                                         // it was a write, and may have been applied
+	ask    func(context.Context) (store.Inquiry, error) // if set, finds that out
 }
 
 func (f *failure) Error() string { return "Cosmos DB: " + f.text }

@@ -152,11 +152,7 @@ func (s *Store) settle(n *node, c *call) bool {
 		}
 	}
 	if err != nil && mayHaveRun(err) {
-		unsure := &store.Unsure{Err: err}
-		if receipt != nil {
-			unsure.Applied = s.inquiry(receipt)
-		}
-		store.FailAll(c.groups, unsure)
+		s.failUnsure(c.groups, err, receipt)
 		return true
 	}
 	if receipt != nil {

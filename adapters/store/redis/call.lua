@@ -48,7 +48,7 @@ if full then
   steps = table.concat(rewritten)
 end
 
-local fitting, n, admitted = {}, 0, true
+local fitting, n, admitted, group = {}, 0, true, 0
 for from = 1, #steps, 5 do
   local key, spec, flag = decode(STEP, steps, from)
   local s, c = states[key], specs[spec]
@@ -63,7 +63,10 @@ for from = 1, #steps, 5 do
   if n > 0 and flag == LAST and admitted then
     for i = 1, n, 2 do commit(fitting[i], fitting[i + 1]) end
   end
-  if flag ~= MORE then n, admitted = 0, true end
+  if flag ~= MORE then
+    if not admitted or flag ~= LAST then note_refusal(group) end
+    n, admitted, group = 0, true, group + 1
+  end
 end
 
 for i = 1, counters do

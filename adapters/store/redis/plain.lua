@@ -4,7 +4,7 @@
 
 -- What each key's charges take, and how many of them do, where some may not fit.
 local function admit(specs, used)
-  local steps, taken, takes, fitting, n, admitted = ARGV[2], {}, {}, {}, 0, true
+  local steps, taken, takes, fitting, n, admitted, group = ARGV[2], {}, {}, {}, 0, true, 0
   for i = 1, counters do taken[i], takes[i] = 0, 0 end
   for from = 1, #steps, 5 do
     local key, spec, flag = decode(STEP, steps, from)
@@ -16,7 +16,8 @@ local function admit(specs, used)
         key = fitting[i]
         taken[key], takes[key] = taken[key] + fitting[i + 1], takes[key] + 1
       end
-      n, admitted = 0, true
+      if not admitted then note_refusal(group) end
+      n, admitted, group = 0, true, group + 1
     end
   end
   return taken, takes

@@ -3,6 +3,7 @@ package redis
 import (
 	"context"
 	"crypto/rand"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,10 +13,10 @@ import (
 	"github.com/weir-limiter/weir/core/store"
 )
 
-// A receipt tells later whether a call that got no reply has run. It is a key that one call
+// A receipt tells later what a call that got no reply has done. It is a key that one call
 // holds at a time. Calls on it have rising even numbers, and a script that changes a counter
-// stores its number there. To ask about a call that has not run stores the odd number
-// after it. A script that finds its own number or a higher one applies nothing.
+// stores its number there, with the time and the groups that it refused. To ask about a call that
+// has not run stores the odd number after it. A script that finds its own number or a higher one applies nothing.
 //
 // Setting a TTL is a third of a receipt's cost, so a key gets one only when it is created.
 // It serves calls for the first half of its life, and a new key then takes its place.
@@ -64,7 +65,7 @@ func (rs *receipts) take(tag byte) *receipt {
 		r = &receipt{tag: tag}
 	}
 	if r.age() > receiptLife/2 {
-		r.key, r.named = probeKey(tag)+"r1"+rand.Text()[:16], time.Now() // RECEIPT_SIZE in start.lua
+		r.key, r.named = probeKey(tag)+"r2"+rand.Text()[:16], time.Now() // RECEIPT_SIZE in start.lua
 	}
 	r.number += 2
 	return r
@@ -95,38 +96,68 @@ func (rs *receipts) settled(kept receipt) {
 	}
 }
 
-// fence keeps call number ARGV[1] from running, and returns what the receipt held, or 0.
+// fence keeps call number ARGV[1] from running. It returns what the receipt held: see RECEIPT in start.lua.
 var fence = newScript(fmt.Sprintf(`
-	local held, number = tonumber(redis.call('GET', KEYS[2]) or 0), tonumber(ARGV[1])
-	if held < number then
+	local held, number = redis.call('GET', KEYS[2]) or struct.pack('<I7I7H', 0, 0, 0), tonumber(ARGV[1])
+	local last, at, refusals, from = struct.unpack('<I7I7H', held)
+	if last < number then
 		redis.call('EXPIRE', KEYS[2], 0) -- a full server lets a script go on once it has written
-		redis.call('SETEX', KEYS[2], %d, string.format('%%d', number + 1))
+		redis.call('SETEX', KEYS[2], %d, struct.pack('<I7I7H', number + 1, 0, 0))
 	end
-	return {held}`, receiptLife/time.Second))
+	return {last, at, held:sub(from, from + 2 * refusals - 1)}`, receiptLife/time.Second))
 
-// inquiry returns the store.Unsure.Applied of the call that holds the receipt.
-func (s *Store) inquiry(r *receipt) func(context.Context) (bool, error) {
+// callFate is what a receipt says of its call.
+type callFate struct {
+	store.Inquiry
+	refused map[int]bool // by the group's place in the call
+}
+
+// failUnsure fails the groups of a call that may have run. If it held a receipt, they can be asked about.
+func (s *Store) failUnsure(groups []*store.Group, err error, r *receipt) {
+	if r == nil {
+		store.FailAll(groups, &store.Unsure{Err: err})
+		return
+	}
 	kept := s.receipts.keep(r)
-	return store.AskUntilAnswered(func(ctx context.Context) (bool, error) {
-		ran, err := s.ask(ctx, kept)
+	askOfCall := store.AskUntilAnswered(func(ctx context.Context) (callFate, error) {
+		call, err := s.ask(ctx, kept)
 		if err == nil {
 			s.receipts.settled(kept)
 		}
-		return ran, err
+		return call, err
 	})
+	for i, g := range groups {
+		g.Fail(&store.Unsure{Err: err, Ask: func(ctx context.Context) (store.Inquiry, error) {
+			call, err := askOfCall(ctx)
+			if call.refused[i] {
+				call.Fate = store.Refused
+			}
+			return call.Inquiry, err
+		}})
+	}
 }
 
-// ask reports whether the call that held the receipt may have run, and if not, sees that it never does.
-func (s *Store) ask(ctx context.Context, r receipt) (bool, error) {
+// ask reads the fate of the call that held the receipt. If that has not run, it never will.
+func (s *Store) ask(ctx context.Context, r receipt) (call callFate, err error) {
 	reply, err := s.eval(ctx, fence, []string{routingKey(r.tag), r.key.(string)}, r.number)
 	if err != nil {
-		return false, err
+		return call, err
 	}
-	if len(reply) != 1 {
-		return false, errors.New("redis: the script returned no receipt")
+	if len(reply) != 3 {
+		return call, errors.New("redis: the script returned no receipt")
 	}
-	held, _ := reply[0].(int64)
+	switch held, _ := reply[0].(int64); {
+	case held == r.number:
+		call.Fate, call.refused = store.Applied, map[int]bool{}
+		call.At, _ = reply[1].(int64)
+		refused, _ := reply[2].(string)
+		for group := range slices.Chunk([]byte(refused), 2) {
+			call.refused[int(binary.LittleEndian.Uint16(group))] = true
+		}
 	// A receipt that may have expired or been evicted, or that a later call has written, proves nothing.
-	unproven := r.age() > receiptTrusted || held == 0 && s.layout.Load().evicts != "" || held > r.number+1
-	return held == r.number || unproven, nil
+	case r.age() > receiptTrusted, held == 0 && s.layout.Load().evicts != "", held > r.number+1:
+	default:
+		call.Fate = store.Lost
+	}
+	return call, nil
 }

@@ -18,23 +18,37 @@ func unanswered(t *testing.T, s *Store, limit *meter.Limit, keys ...store.Key) *
 	s.layout.Load().byTag[tagOf(keys[0])].warm(t.Context())
 	groups := take(s, 300*time.Millisecond, limit, keys...)
 	unsure, ok := errors.AsType[*store.Unsure](groups[0].Err)
-	if !ok || !errors.Is(groups[len(groups)-1].Err, unsure) {
+	if !ok || !store.MayHaveApplied(groups[len(groups)-1].Err) {
 		t.Fatalf("got %v, and for the last group %v", groups[0].Err, groups[len(groups)-1].Err)
 	}
 	return unsure
 }
 
-func expectApplied(t *testing.T, unsure *store.Unsure, want bool) {
+func answerOn(t *testing.T, unsure error) (answer store.Inquiry) {
+	t.Helper()
+	group, _ := errors.AsType[*store.Unsure](unsure)
+	rig.Eventually(t, "an answer", func() bool {
+		var err error
+		answer, err = group.Ask(t.Context())
+		return err == nil
+	})
+	return answer
+}
+
+func expectFate(t *testing.T, unsure error, want store.Fate) {
 	t.Helper()
 	for range 2 {
-		rig.Eventually(t, "an answer", func() bool {
-			applied, err := unsure.Applied(t.Context())
-			if err == nil && applied != want {
-				t.Fatalf("applied is %v", applied)
-			}
-			return err == nil
-		})
+		if got := answerOn(t, unsure); got.Fate != want {
+			t.Fatalf("the fate is %v, want %v", got.Fate, want)
+		}
 	}
+}
+
+// lose returns the error of a call that held the receipt, and was never sent.
+func lose(s *Store, r *receipt) error {
+	g := &store.Group{}
+	s.failUnsure([]*store.Group{g}, context.DeadlineExceeded, r)
+	return g.Err
 }
 
 func awaitUsed(t *testing.T, s *Store, key store.Key, used int64) {
@@ -61,7 +75,7 @@ func TestALostRequestIsToldFromALostReply(t *testing.T) {
 		lostReply := unanswered(t, s, &daily, keys...)
 		awaitUsed(t, direct, keys[0], 3)
 		hasty, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
-		if _, err := lostReply.Applied(hasty); err == nil {
+		if _, err := lostReply.Ask(hasty); err == nil {
 			t.Error("answered with no server")
 		}
 		cancel()
@@ -74,9 +88,43 @@ func TestALostRequestIsToldFromALostReply(t *testing.T) {
 		awaitUsed(t, s, keys[0], 3)
 
 		expectUsed(t, s, 4, keys...) // later calls do not disturb the receipts
-		expectApplied(t, lostReply, true)
-		expectApplied(t, lostRequest, false)
+		expectFate(t, lostReply, store.Applied)
+		expectFate(t, lostRequest, store.Lost)
 		expectUsed(t, s, 5, keys...)
+	}
+}
+
+func TestAReceiptTellsWhichGroupsFittedAndWhen(t *testing.T) {
+	server := rig.Redis(t)
+	link := rig.Toxiproxy(t, server.Addr)
+	s, direct := place{url: "redis://" + link.Addr}.connect(t, Options{}), place{url: server.URL}.connect(t, Options{})
+	for _, limit := range []*meter.Limit{&daily, &dailyLog} { // the plain script, and the general one
+		for _, costs := range [][]int64{{limit.Size, 1, limit.Size, 1, limit.Size}, {1, 1}} { // a short list after a longer one
+			key, other := newKey(), newKey()
+			expectUsed(t, s, 1, key)
+			var groups []*store.Group
+			for _, cost := range costs {
+				groups = append(groups, &store.Group{Charges: []store.Charge{
+					{Key: newKey(), Rule: "rule", Charge: meter.Charge{Limit: limit, Cost: 1}},
+					{Key: other, Rule: "rule", Charge: meter.Charge{Limit: limit, Cost: cost}},
+				}})
+			}
+			began := take(s, patience, limit, other)[0].Now
+			s.layout.Load().byTag[0].warm(t.Context())
+			link.LoseReplies()
+			ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+			s.Apply(ctx, append(groups, &store.Group{Charges: []store.Charge{{Key: key, Rule: "rule", Charge: meter.Charge{Limit: &daily, Cost: 1}}}}))
+			cancel()
+			awaitUsed(t, direct, key, 2)
+			link.Heal()
+			ended := take(direct, patience, limit, other)[0].Now
+			for i, g := range groups {
+				want := map[bool]store.Fate{true: store.Applied, false: store.Refused}[costs[i] == 1]
+				if got := answerOn(t, g.Err); got.Fate != want || got.At <= began || got.At >= ended {
+					t.Errorf("group %d of %v: %+v, want fate %v between %d and %d", i, costs, got, want, began, ended)
+				}
+			}
+		}
 	}
 }
 
@@ -90,7 +138,7 @@ func TestALateCallAppliesNothingOnceItWasAskedAbout(t *testing.T) {
 			sent := *s.receipts.take(c.tag)
 			c.receipt = &sent
 			c.prepare(moment{})
-			expectApplied(t, &store.Unsure{Applied: s.inquiry(new(sent))}, false)
+			expectFate(t, lose(s, new(sent)), store.Lost)
 			for used := range int64(2) { // before and after the receipt has served another call
 				s.send(t.Context(), s.layout.Load().byTag[c.tag], []*request{&c.request})
 				if g := take(s, patience, limit, key)[0]; c.err == nil || g.Charges[0].Outcome.Used != used+1 {
@@ -110,44 +158,42 @@ func TestACallThatAHungServerRunsLaterIsChargedOnce(t *testing.T) {
 	node.Signal(syscall.SIGSTOP)
 	unsure := unanswered(t, s, &daily, key)
 	node.Signal(syscall.SIGCONT)
-	applied, err := unsure.Applied(t.Context())
-	if must(t, err); !applied {
+	if answerOn(t, unsure).Fate == store.Lost {
 		expectUsed(t, s, 2, key)
 	}
 	expectUsed(t, s, 3, key)
 }
 
-func TestWhatCannotBeToldCountsAsApplied(t *testing.T) {
+func TestWhatCannotBeToldIsUntold(t *testing.T) {
 	server := rig.Redis(t)
 	s := place{url: server.URL}.connect(t, Options{})
-	lose := func() *store.Unsure { return &store.Unsure{Applied: s.inquiry(s.receipts.take(0))} }
-	var first, last *store.Unsure
+	var first, last error
 	for i := range mostReceipts {
-		if last = lose(); i == 0 {
+		if last = lose(s, s.receipts.take(0)); i == 0 {
 			first = last
 		}
 	}
 	expectUsed(t, s, 1, newKey()) // on the last one's receipt, since no more are made
-	expectApplied(t, last, true)
-	expectApplied(t, first, false)
+	expectFate(t, last, store.Untold)
+	expectFate(t, first, store.Lost)
 	if made := s.receipts.byTag[0].made; made != mostReceipts {
 		t.Errorf("made %d receipts", made)
 	}
 
 	kept := s.receipts.keep(s.receipts.take(1))
 	kept.named = kept.named.Add(-receiptLife)
-	if applied, err := s.ask(t.Context(), kept); err != nil || !applied {
-		t.Errorf("of a receipt that may have expired: %v, %v", applied, err)
+	if call, err := s.ask(t.Context(), kept); err != nil || call.Fate != store.Untold {
+		t.Errorf("of a receipt that may have expired: %v, %v", call, err)
 	}
 
 	s = place{url: rig.Redis(t, "--maxmemory", "100mb", "--maxmemory-policy", "volatile-lru").URL}.connect(t, Options{})
-	expectApplied(t, lose(), true)
+	expectFate(t, lose(s, s.receipts.take(0)), store.Untold)
 }
 
 func TestOnlyLastingChargesLeaveAReceipt(t *testing.T) {
 	server := rig.Redis(t)
 	s, client := place{url: server.URL}.connect(t, Options{}), admin(t, server)
-	receipts := func() []string { return client.Keys(t.Context(), "w{?}r1????????????????").Val() }
+	receipts := func() []string { return client.Keys(t.Context(), "w{?}r2????????????????").Val() }
 	short := meter.Bucket(10, meter.Second, 10)
 	if take(s, patience, &short, keyPerTag()...); len(receipts()) != 0 {
 		t.Errorf("a short limit left %q", receipts())

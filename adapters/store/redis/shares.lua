@@ -2,8 +2,8 @@
 -- the other kernels, so a call that meets no region's share skips it.
 
 if any_shares then
-  local SHARES, LOAN, TOLD, MOVE = '<BHBI7I7I7H', '<BBi7i7i7i7', '<Bi7i7i7i7i7', '<BBBi8i8H'
-  local SHARES_SIZE, LOAN_SIZE, TOLD_SIZE, MAX_TOLD = 27, 30, 78, 64
+  local SHARES, LOAN, TOLD, MOVE = '<BHBI7I7H', '<BBi7i7i7i7', '<Bi7i7i7i7i7', '<BBBi8i8H'
+  local SHARES_SIZE, LOAN_SIZE, TOLD_SIZE, MAX_TOLD = 20, 30, 78, 64
   local FILED, EXCHANGE, UNSETTLED, LOAN_SPAN, LOAN_MEMORY, NOBODY = 10, 12, 1, 60e6, 5e6, 255
   local inner_judge, inner_commit, inner_pack = judge, commit, pack
 
@@ -20,9 +20,9 @@ if any_shares then
   for i = 1, counters do
     local s = states[i]
     if s.shares then
-      local _, _, self, terms, grew, kept, n, from = decode(SHARES, s.shares)
+      local _, _, self, terms, kept, n, from = decode(SHARES, s.shares)
       local loans, told = read_records(s.shares, from, n)
-      s.shares = kept > now and { self = self, terms = terms, grew = grew, kept = kept, loans = loans, told = told, packed = s.shares }
+      s.shares = kept > now and { self = self, terms = terms, kept = kept, loans = loans, told = told, packed = s.shares }
     end
   end
 
@@ -185,13 +185,12 @@ if any_shares then
     local self, to, flags, their_room, keep, n, from = decode(MOVE, c.move)
     local settle, loans, told = flags % 2 == 1, read_records(c.move, from, n)
     local before, doubtful = held(s, c), unsettled(s, c)
-    local sh = s.shares or { self = self, terms = c.terms, grew = 0, loans = {}, told = '' }
+    local sh = s.shares or { self = self, terms = c.terms, loans = {}, told = '' }
     if settle then sh.terms = c.terms elseif doubtful or sh.terms ~= c.terms then sh.terms = UNSETTLED end
     for _, loan in ipairs(loans) do
       if now < loan.ends and (loan.owner == sh.self or loan.borrower == sh.self) then merge_loan(sh.loans, loan) end
     end
     for at = 1, #told, TOLD_SIZE do sh.told = merge_told(sh.told, sub(told, at, at + TOLD_SIZE - 1)) end
-    if settle or c.size + net(sh, c) > before then sh.grew = now end
     if flags % 4 >= 2 then lend(sh, c, c.bucket and s.spent or s.sum, to, flags % 8 >= 4, their_room, keep) end
     if flags >= 8 and not c.bucket and now < c.entry then overdraft(s, sh, c, flags % 16 >= 8) end
     s.shares, s.fair, s.spec, s.changed_by = pruned(sh), nil, false, c
@@ -226,7 +225,7 @@ if any_shares then
     if not sh then return inner_pack(key, s, c) end
     local stored, whole_at = on_share(s, c, inner_pack, key, s, c)
     if not sh.packed then
-      local parts = { encode(SHARES, 7, SHARES_SIZE + #sh.loans * LOAN_SIZE + #sh.told, sh.self, sh.terms, sh.grew, sh.kept, #sh.loans) }
+      local parts = { encode(SHARES, 7, SHARES_SIZE + #sh.loans * LOAN_SIZE + #sh.told, sh.self, sh.terms, sh.kept, #sh.loans) }
       for i, n in ipairs(sh.loans) do parts[i + 1] = encode(LOAN, n.owner, n.borrower, n.born, n.ends, n.lent, n.back) end
       sh.packed = table.concat(parts) .. sh.told
     end

@@ -16,6 +16,7 @@
 local SPEC, STEP, ENTRY = '<BBBBi8i8i8i8i8i8i8i8i8i8i8i8i8i8', '<HHB', '<I7I7'
 local SHORT, LONG, PLAIN = '<BI7HH', '<BI7I7I7I7', '<BI7H'
 local BILLING, WINDOW, CREDIT = '<i7I4I4', '<i7i7i7i7i7i7i7i7i7i7i7', '<i7i7i7i7i7'
+local RECEIPT = '<I7I7H'
 local SPEC_SIZE, KEY_SIZE, RECEIPT_SIZE = 116, 14, 22
 local TAKE, GIVE, OWE, CATCH_UP, RESET, LEASE = 0, 1, 2, 3, 4, 5
 local MORE, LAST = 0, 1 -- any other flag ends a group that only peeks
@@ -52,7 +53,7 @@ local function read_all()
   for i = 1, #KEYS do prior[i] = call('GET', KEYS[i]) end
 end
 
-local function late() return number and prior[#KEYS] and prior[#KEYS] + 0 >= number + 0 end
+local function late() return number and prior[#KEYS] and decode(RECEIPT, prior[#KEYS]) >= number + 0 end
 
 local least_life, life, life_text = ARGV[7] and tonumber(ARGV[7]) or 1
 local takes_numbers = (redis.REDIS_VERSION_NUM or 0) >= 0x070400 -- earlier ones format them slowly, or as 1e+8
@@ -64,10 +65,14 @@ local function life_until(whole_at)
   return life_text
 end
 
-local wrote = false
+local wrote, refused = false, {}
+local function note_refusal(group) if number then refused[#refused + 1] = encode('<H', group) end end
+
 local function finish()
   if number and wrote then
-    if prior[#KEYS] then call('SETRANGE', KEYS[#KEYS], '0', number) else call('SETEX', KEYS[#KEYS], '7200', number) end
+    local receipt = encode(RECEIPT, number, now, #refused)
+    if refused[1] then receipt = receipt .. table.concat(refused) end
+    if prior[#KEYS] then call('SETRANGE', KEYS[#KEYS], '0', receipt) else call('SETEX', KEYS[#KEYS], '7200', receipt) end
   end
   prior[counters + 1] = now
   return prior

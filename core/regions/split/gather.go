@@ -151,7 +151,6 @@ func (s *search) take(region int, gathered bool) bool {
 		s.giveUp(region)
 		return true
 	case g.Err != nil:
-		s.doubt(s.step, region, g)
 		s.failed |= only(region)
 		return false
 	}
@@ -164,6 +163,8 @@ func (s *search) call(region int, c store.Charge) *store.Group {
 	g := &store.Group{Began: s.options.Clock(), Peek: s.peek, Charges: []store.Charge{c}}
 	if send(s.ctx, s.view, region, g); g.Err == nil {
 		s.record(s.step, region, g, &g.Charges[0])
+	} else {
+		s.tellOnceKnown(s.step, region, g.Err)
 	}
 	return g
 }

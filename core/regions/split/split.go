@@ -53,7 +53,6 @@ type Store struct {
 	options Options
 	layouts layouts
 	keys    keys
-	doubts  doubts
 	flying  atomic.Int32 // exchanges that no check waits for
 }
 
@@ -97,9 +96,9 @@ func (s *Store) Apply(ctx context.Context, groups []*store.Group) {
 	rest.Wait()
 }
 
-// Tasks tell the other regions of the keys that have changed, and mend what unanswered calls did.
+// Tasks tell the other regions of the keys that have changed.
 func (s *Store) Tasks() []upkeep.Task {
-	return []upkeep.Task{{Every: time.Second, Run: s.tell}, {Every: time.Second, Run: s.refundDoubles}}
+	return []upkeep.Task{{Every: time.Second, Run: s.tell}}
 }
 
 // Leave tells the other regions what is still untold. Call it after the Tasks have stopped.
@@ -107,7 +106,6 @@ func (s *Store) Leave(ctx context.Context) {
 	for s.flying.Load() > 0 && ctx.Err() == nil {
 		time.Sleep(upkeep.Tick)
 	}
-	s.refundDoubles(ctx)
 	s.tell(ctx)
 }
 

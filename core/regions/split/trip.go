@@ -128,7 +128,7 @@ func (t *trip) chargeAt(st *step, region int) store.Charge {
 	c.Limit, t.waited = st.limit(region), t.waited || region != st.view.Here
 	switch {
 	case st.way == onShare:
-		if c.Fallback = (store.Fallback{}); c.Op == meter.Owe { // it goes past the limit only when all shares are dry
+		if c.Fallback = (store.Fallback{Quota: st.lasting}); c.Op == meter.Owe { // it goes past the limit only when all shares are dry
 			c.Op, c.Guessed, c.Entry = meter.Take, c.Guessed || c.Entry != 0, 0
 		}
 	case st.needsHome():
@@ -222,19 +222,28 @@ func (t *trip) readLeg() {
 // unanswered goes on after a leg that failed.
 func (t *trip) unanswered(err error) {
 	leg, busy := t.leg, errors.Is(err, store.ErrBusy)
+	for _, st := range leg {
+		t.tellOnceKnown(st, st.at, err)
+	}
 	switch home := slices.IndexFunc(leg, (*step).needsHome); {
-	case !busy && leg[0].way == onShare:
-		t.doubt(leg[0], leg[0].at, &t.sent)
+	case leg[0].way == onShare && (!busy || !slices.ContainsFunc(leg, func(st *step) bool { return st.Op == meter.Take })):
 		for _, st := range leg {
 			t.gather(st, only(st.at))
 		}
 	case !busy && home >= 0:
-		t.doubt(leg[home], leg[home].at, &t.sent)
 		t.withhold(leg[home], meter.Second)
 	case !busy && t.group.Peek && leg[0] != &t.steps[0] && leg[0].Fallback.Mode == store.Fail: // a look-up does without its ban
 		t.group.Degraded = true
 	default:
 		t.fail(err, t.sent.Degraded, leg...)
+	}
+}
+
+// tellOnceKnown has the other regions told of a count that an unanswered call may have changed,
+// after the region's fleet has asked about that call and put the count right.
+func (t *trip) tellOnceKnown(st *step, region int, err error) {
+	if s, p, r := t.Store, st.place, st.view.Regions[region]; r != nil && st.lasting && store.MayHaveApplied(err) {
+		r.Fleet.Doubt(err, p.key, func(store.Inquiry) { s.charged(&p, region, &store.Charge{}, 0) })
 	}
 }
 

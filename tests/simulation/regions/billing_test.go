@@ -116,15 +116,19 @@ func TestATicketIsSettledOnceInAnyRegion(t *testing.T) {
 }
 
 func TestATakeWhoseReplyWasLostIsCountedOnce(t *testing.T) {
-	inWorld(t, 0, func(w *world) {
-		w.found(1, three...)
-		i := w.in("eu")
-		i.links["eu"].Set(simstore.Faults{LoseReplies: true})
-		w.expect("admitted", answers{i.ask(7)}.admitted(), 7)
-		w.mend(i)
-		time.Sleep(5 * time.Second)
-		w.expectUsed(7, 993)
-	}, monthly(1000))
+	for name, rules := range map[string][]string{"alone": {monthly(1000)}, "beside a bucket": {monthly(1000), "name: burst, key: [user], rate: 300/s"}} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, 0, func(w *world) {
+				w.found(1, three...)
+				i := w.in("eu")
+				i.links["eu"].Set(simstore.Faults{LoseReplies: true})
+				w.expect("admitted", answers{i.ask(7)}.admitted(), 7)
+				w.mend(i)
+				time.Sleep(5 * time.Second)
+				w.expectUsed(7, 993)
+			}, rules...)
+		})
+	}
 }
 
 func TestABalanceWhoseReplyWasLostPaysOnlyForWhatWasAdmitted(t *testing.T) {

@@ -1,5 +1,5 @@
 // Package receipted says which calls leave a receipt in a store, from which
-// store.Unsure.Applied tells later whether they ran.
+// store.Unsure.Ask tells later what they did.
 package receipted
 
 import (

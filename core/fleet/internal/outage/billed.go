@@ -74,11 +74,17 @@ func (s *shares) mayHoldCredit(c *store.Charge, now int64) bool {
 
 // noteWindow names the window that a billed charge belongs to, whatever its share made of it.
 func noteWindow(c *store.Charge, now int64) {
-	if c.Outcome.Billed = true; c.Op == meter.Owe && c.Entry > 0 {
-		c.Outcome.Entry = c.Entry
-	} else if c.Spends() {
-		c.Outcome.Entry = c.Limit.Expiry(now)
+	if c.Outcome.Billed = true; c.Spends() {
+		c.Outcome.Entry = entryOf(c, now)
 	}
+}
+
+// entryOf is the expiry of the entry that a ledger adds the charge to.
+func entryOf(c *store.Charge, now int64) int64 {
+	if c.Op == meter.Owe && c.Entry > 0 {
+		return c.Entry
+	}
+	return c.Limit.Expiry(now)
 }
 
 // shareCredit gives the share's counter num/den of each credit last seen, less what it has spent

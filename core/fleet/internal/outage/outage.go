@@ -124,25 +124,23 @@ func (s *Stage) answerLocally(g *store.Group) {
 	if g.Degraded = !busy; full {
 		s.OnFull(g.Charges[0].Rule)
 	}
-	for i := range g.Charges {
-		c := &g.Charges[i]
-		if c.Fallback.Mode == store.Fail || c.Op == meter.Take && (busy || c.Fallback.Mode == store.Deny && !c.Shadow) {
-			return
+	if !slices.ContainsFunc(g.Charges, func(c store.Charge) bool {
+		return c.Fallback.Mode == store.Fail || c.Op == meter.Take && (busy || c.Fallback.Mode == store.Deny && !c.Shadow)
+	}) {
+		s.shares.run(g, full || errors.Is(cause, store.ErrThrottled))
+		if c := &g.Charges[0]; full && g.Changes(c) && lasts(c) {
+			s.crowded.add(c.Key, s.Clock())
 		}
+		g.Degraded = true
 	}
-	s.shares.run(g, full || errors.Is(cause, store.ErrThrottled))
-	if c := &g.Charges[0]; full && g.Changes(c) && lasts(c) {
-		s.crowded.add(c.Key, s.Clock())
-	}
-	if g.Degraded = true; !store.MayHaveApplied(cause) || startsBan(g) {
+	switch {
+	case g.Peek:
+	case !store.MayHaveApplied(cause) || startsBan(g):
 		s.debtsAfter(cause).record(g)
-	} else if g.Admitted && !g.Peek {
-		sent := &store.Group{Charges: slices.Clone(g.Charges), Admitted: true, Now: g.Now}
-		s.Doubt(cause, g.Charges[0].Key, func(applied bool) {
-			if !applied {
-				s.debts.record(sent)
-			}
-		})
+	case g.Admitted:
+		s.oweUnlessApplied(g, cause)
+	default:
+		s.refundIfApplied(g, cause)
 	}
 }
 

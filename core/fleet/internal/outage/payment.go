@@ -86,8 +86,8 @@ func (s *Stage) keepIfUnpaid(d *debt, payment *store.Group) {
 	if !store.MayHaveApplied(payment.Err) {
 		s.debtsAfter(payment.Err).restore(d)
 	}
-	s.Doubt(payment.Err, d.key, func(applied bool) {
-		if !applied {
+	s.Doubt(payment.Err, d.key, func(i store.Inquiry) {
+		if i.Fate == store.Lost || i.Fate == store.Refused {
 			s.debts.restore(d)
 		}
 	})
