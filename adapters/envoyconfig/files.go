@@ -19,13 +19,16 @@ var (
 	noConfig      = regexp.MustCompile(`(?i)^\.|^kustomization\.ya?ml$|^readme$|(\.(md|txt|bak|orig)|~)$`)
 	documentBreak = regexp.MustCompile(`(?m)^---[ \t]*(#.*)?\r?$`)
 	hasContent    = regexp.MustCompile(`(?m)(^|\r)\s*[^#\s]`)
+	configName    = regexp.MustCompile(`(?i)\.(ya?ml|json)$`)
 	looksLikeOne  = regexp.MustCompile(`\b(descriptors|rate_limit)"?\s*:`)
+	hasDomain     = regexp.MustCompile(`(?m)^domain\s*:`)
 )
 
-// readPath reads a file, or all those below a folder.
-func (r *reader) readPath(path string) error {
+// readPath reads a file, or the configs below a folder. Envoy ratelimit takes a file of any name, so one
+// that was only found in a folder is passed over if neither its name nor its text is like a config's.
+func (r *reader) readPath(path string, found bool) error {
 	if path == "-" {
-		return r.readFile("standard input", os.Stdin)
+		return r.readFile("standard input", os.Stdin, false)
 	}
 	resolved, err := filepath.EvalSymlinks(path)
 	if err != nil {
@@ -41,18 +44,18 @@ func (r *reader) readPath(path string) error {
 			return err
 		}
 		defer file.Close()
-		return r.readFile(path, file)
+		return r.readFile(path, file, found && !configName.MatchString(path))
 	}
 	entries, err := os.ReadDir(path)
 	for _, entry := range entries {
 		if err == nil && !noConfig.MatchString(entry.Name()) {
-			err = r.readPath(filepath.Join(path, entry.Name()))
+			err = r.readPath(filepath.Join(path, entry.Name()), true)
 		}
 	}
 	return err
 }
 
-func (r *reader) readFile(path string, file io.Reader) error {
+func (r *reader) readFile(path string, file io.Reader, doubtful bool) error {
 	var text []byte
 	in, _, err := textfile.Open(file)
 	if err == nil {
@@ -63,6 +66,9 @@ func (r *reader) readFile(path string, file io.Reader) error {
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
+	}
+	if doubtful && !looksLikeOne.Match(text) && !hasDomain.Match(text) {
+		return nil
 	}
 	above := 0
 	for _, document := range documentBreak.Split(string(text), -1) {

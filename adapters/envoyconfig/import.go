@@ -15,7 +15,7 @@ import (
 func Import(paths ...string) ([]byte, error) {
 	r := &reader{seen: map[string]bool{}}
 	for _, path := range paths {
-		if err := r.readPath(path); err != nil {
+		if err := r.readPath(path, false); err != nil {
 			return nil, err
 		}
 	}

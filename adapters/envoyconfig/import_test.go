@@ -54,6 +54,8 @@ func TestAFolderAsKubernetesMountsIt(t *testing.T) {
 	for _, name := range []string{"README.md", "kustomization.yaml", "a.yaml.bak"} {
 		rig.WriteFile(t, filepath.Join(dir, name), "resources: []")
 	}
+	owners := rig.WriteFile(t, filepath.Join(dir, "OWNERS"), "* @team")
+	rig.WriteFile(t, filepath.Join(dir, "extra"), config("mall", "user"))
 	rig.WriteFile(t, filepath.Join(dir, "c.yaml"), "# all of it\r\n---\r\nkind: Service\r\n---\r\nkind: List\r\nitems:\r\n- {kind: ConfigMap, data: {log: debug, c: '"+config("cafe", "user")+"'}}\r\n---\r\n")
 	text, err := envoyconfig.Import(dir)
 	rig.Must(t, err)
@@ -63,10 +65,10 @@ func TestAFolderAsKubernetesMountsIt(t *testing.T) {
 	for _, r := range set.Rules {
 		got = append(got, r.Name+" "+r.Base.Rate.String())
 	}
-	if want := "[shop.user 1000/7day shop.team 1000/7day bank.user 1000/7day cafe.user 1000/7day]"; fmt.Sprint(got) != want {
+	if want := "[shop.user 1000/7day shop.team 1000/7day bank.user 1000/7day cafe.user 1000/7day mall.user 1000/7day]"; fmt.Sprint(got) != want {
 		t.Errorf("got %v, want %s", got, want)
 	}
-	for path, want := range map[string]string{t.TempDir(): "there is no config", filepath.Join(dir, "absent"): "no such file"} {
+	for path, want := range map[string]string{t.TempDir(): "there is no config", filepath.Join(dir, "absent"): "no such file", owners: "not valid YAML"} {
 		if _, err := envoyconfig.Import(path); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
@@ -150,6 +152,15 @@ func TestEachValueGetsOneRule(t *testing.T) {
 		if got := m.List[0].Rule.Name; !hashed && got != want || hashed && (!strings.HasPrefix(got, want+"-") || len(got) != len(want)+9) {
 			t.Errorf("%s matches %s, want %s", entry, got, want)
 		}
+	}
+}
+
+func TestNoValueOrKeyIsTakenForWeirsSyntax(t *testing.T) {
+	text, err := importText(t, "domain: edge\ndescriptors:\n  - {key: a+b, value: 'x,y', "+hourly+"}\n  - {key: k, value: ^x, "+hourly+"}")
+	rig.Must(t, err)
+	set, err := rulefile.Parse([]byte(text))
+	if rig.Must(t, err); len(set.Warnings()) > 0 {
+		t.Error(set.Warnings())
 	}
 }
 

@@ -59,7 +59,7 @@ var (
 // checkName looks at an attribute's name in the field that it was read from.
 func (c *compiler) checkName(f *Field, name string) {
 	says := f.Name + " " + quote(name)
-	listed := f.Name == "key" || f.Name == "secret" || f.Name == "ignore_case" || f.Name == "accounts"
+	listed := f.Name == "key" && !c.asSent || f.Name == "secret" || f.Name == "ignore_case" || f.Name == "accounts"
 	switch _, part := parseKeyPart(name); {
 	case strings.ContainsFunc(name, unicode.IsSpace) || listed && strings.ContainsAny(name, "+;|&"):
 		c.warn(f.Line, listed, says+" is one attribute's name, which requests are unlikely to have", "put commas between names, as in [user, path]")
@@ -79,6 +79,7 @@ func (c *compiler) checkValue(f *Field) {
 	}
 	switch {
 	case form == ipForm || strings.HasPrefix(text, DigestPrefix):
+	case c.asSent: // a descriptor's value is any text that Envoy sends
 	case otherSyntax.MatchString(text):
 		warn("is compared as plain text", "use * for any text, a list for several values, and unless for all but some")
 	case form == methodForm && !strings.Contains(text, "*") && !slices.Contains(methods, strings.ToUpper(text)):

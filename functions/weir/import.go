@@ -15,7 +15,7 @@ type importEnvoyCommand struct {
 }
 
 func (importEnvoyCommand) Help() string {
-	return `Each limit becomes one rule, or an override if it only changes its default's number. Files of the same domain are joined. In a folder, hidden files, backups and notes are left out.
+	return `Each limit becomes one rule, or an override if it only changes its default's number. Files of the same domain are joined. In a folder, hidden files, backups, notes and other files that are no config, such as OWNERS, are left out.
 
 Nothing is printed if something cannot be carried over: quota_mode, metadata, a wildcard in a key, or a key that cannot be an attribute's name. Each is named, with its line.
 
