@@ -15,6 +15,9 @@ import (
 // the first wildcard that fits, or else the key with no value. In Weir every matching rule applies, so each
 // limit becomes a rule whose unless lists the values that would have turned the walk elsewhere. A value that only
 // changes its default's number becomes an override instead, which people can add and delete in one place.
+//
+// Its counter belongs to the domain, the entries and the unit, whichever limit matched. So each rule counts as its
+// domain, with every entry in its key. A wildcard with share_threshold stands in for its entry's value, in counts_as.
 
 // maxValues bounds the values and names in all rules, since each repeats those of the levels above it.
 const maxValues = 1_000_000
@@ -24,7 +27,7 @@ type rule struct {
 	name, fullName string
 	descriptor     []string
 	match, unless  []condition
-	key            []string
+	key, countsAs  []string
 	replaces       []*rule
 	overrides      []override
 }
@@ -210,7 +213,7 @@ func (t *translator) checkSpelling(n *node, byKey map[string][]*node) {
 }
 
 func (t *translator) addRule(domain *node, way []step) {
-	r := &rule{from: way[len(way)-1].node, match: []condition{{"domain", []string{literal("domain", domain.value)}}}}
+	r := &rule{from: way[len(way)-1].node, match: []condition{{"domain", []string{literal("domain", domain.value)}}}, countsAs: []string{domain.value}}
 	for _, s := range way {
 		attribute := rules.EntryName(r.descriptor, s.key)
 		r.descriptor = append(r.descriptor, s.key)
@@ -221,7 +224,9 @@ func (t *translator) addRule(domain *node, way []step) {
 		default:
 			r.match = append(r.match, condition{attribute, []string{literal(s.key, s.value)}})
 		}
-		if s.value == "" || s.isWildcard() && !s.shared {
+		if s.shared {
+			r.countsAs = append(r.countsAs, s.value)
+		} else {
 			r.key = append(r.key, attribute)
 		}
 		if len(s.taken) > 0 && t.fits(r.from, len(s.taken)) {
@@ -264,8 +269,8 @@ var (
 	blurred   = regexp.MustCompile(`[^a-z0-9_.*-]|^[-.]|--|[-.]$`) // what a name does not keep of a value
 )
 
-// namesFor takes the limit's own name, or spells the way to it. End users see names, so none holds a secret. A name
-// stands for its counters, so one that another value could come to have is the full one, which ends in a hash.
+// namesFor takes the limit's own name, or spells the way to it. End users see names, so none holds a secret. Accounts
+// and temporary overrides go by name, so one that another value could come to have is the full one, which ends in a hash.
 func namesFor(domain *node, way []step) (name, full string) {
 	const longest = 100
 	parts, whole, enough := []string{domain.value}, []string{domain.value}, true

@@ -50,7 +50,8 @@ func (r *rule) yaml() *yaml.Node {
 		set("action", scalar(string(rules.Exempt)))
 	} else {
 		set("key", sequence(r.key))
-		set("algorithm", scalar(string(rules.WindowFor(l.count))))
+		set("counts_as", oneOrMore(r.countsAs))
+		set("algorithm", scalar(string(rules.FixedWindow)))
 		set("rate", scalar(fmt.Sprintf("%d/%s", l.count, l.period)))
 		if r.from.shadow {
 			set("mode", scalar(string(rules.Shadow)))
@@ -86,14 +87,17 @@ func sequence(texts []string) *yaml.Node {
 	return y
 }
 
+func oneOrMore(texts []string) *yaml.Node {
+	if len(texts) == 1 {
+		return scalar(texts[0])
+	}
+	return sequence(texts)
+}
+
 func mapping(conditions ...condition) *yaml.Node {
 	y := &yaml.Node{Kind: yaml.MappingNode, Style: yaml.FlowStyle}
 	for _, c := range conditions {
-		values := sequence(c.values)
-		if len(c.values) == 1 {
-			values = values.Content[0]
-		}
-		y.Content = append(y.Content, scalar(c.attribute), values)
+		y.Content = append(y.Content, scalar(c.attribute), oneOrMore(c.values))
 	}
 	return y
 }

@@ -66,6 +66,8 @@ func (e *Engine) resetSentLimits(d *Decision, rule *rules.Rule, attributes []rul
 	for i, m := range sent.Matches.List {
 		c := d.group.Charges[0]
 		c.Key, c.Charge, c.Rule = e.keyOf(&sent, i), meter.Charge{Op: meter.Reset, Limit: m.Limit}, m.Rule.Name
-		d.group.Charges = append(d.group.Charges, c)
+		if c.Key != d.Limits[0].Key {
+			d.group.Charges = append(d.group.Charges, c)
+		}
 	}
 }

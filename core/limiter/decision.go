@@ -100,7 +100,7 @@ func (l *Limit) enforced() bool { return !l.Shadow && l.Rule.Mode != rules.Meter
 func (l *Limit) Public() bool { return l.enforced() && !l.Rule.Hidden }
 
 // Prepaid reports whether the limit is only a balance, which no wait renews.
-func (l *Limit) Prepaid() bool { return l.Size == 0 && l.Rule.Algorithm == rules.FixedWindow }
+func (l *Limit) Prepaid() bool { return l.Size == 0 && l.Rule.MayPrepay() }
 
 // Renews reports whether Reset is worth waiting for.
 func (l *Limit) Renews() bool { return !l.Prepaid() && l.Rule.Renews() }

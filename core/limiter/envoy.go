@@ -44,10 +44,9 @@ func (r *Request) hitsOf(descriptors uint64) (sum int64) {
 	return min(sum, meter.MaxSpent)
 }
 
-// countsRefusals reports whether the counter works as Envoy ratelimit's do: a refused amount counts,
-// and a cost of 0 is refused only past the limit. Nobody is billed for a refusal.
-func countsRefusals(rule *rules.Rule, l *meter.Limit) bool {
-	return rule.Descriptor != nil && rule.Algorithm == rules.WindowFor(l.Size) && !l.Bills()
+// likeEnvoys reports whether the counter works as Envoy ratelimit's do: a cost of 0 is refused only past the limit.
+func likeEnvoys(rule *rules.Rule, l *meter.Limit) bool {
+	return rule.Descriptor != nil && rule.Algorithm == rules.FixedWindow && !l.Bills()
 }
 
 // planAmounts prepares the group for refunds, and for amounts that are sent after the response.
@@ -74,7 +73,7 @@ func (d *Decision) planAmounts(r *Request) {
 		case a.refund > 0 && c.Cost == 0:
 			c.Op = meter.Owe // which nothing refuses
 		case own:
-			if a.wider = c.Cost == 0 && countsRefusals(l.Rule, c.Limit); a.wider {
+			if a.wider = c.Cost == 0 && likeEnvoys(l.Rule, c.Limit); a.wider {
 				c.Limit = new(*c.Limit)
 				c.Limit.Size, c.Wider = c.Limit.Size+1, true
 			}
@@ -117,8 +116,9 @@ func (e *Engine) settleAmounts(ctx context.Context, r *Request, d *Decision) {
 			if done = true; c.Limit.Kernel == meter.BucketKernel { // a window forgives at its end, and a bucket after one more burst
 				c.Cost = min(c.Cost, 2*c.Limit.Size-o.Used)
 			}
-		// Once it is past the limit, more would change no answer, and a flood would reach the store.
-		case o.Verdict == meter.Fits || o.Used > l.Size || o.Billed || c.OverShare || !countsRefusals(l.Rule, c.Limit):
+		// A refusal counts, as in Envoy ratelimit, only on a shared counter, which no edit can turn into usage.
+		// Once it is past the limit, more would matter only if that were raised, and a flood would reach the store.
+		case o.Verdict == meter.Fits || o.Used > l.Size || o.Billed || c.OverShare || l.Rule.CountsAs == nil:
 			continue
 		}
 		if c.Op, c.Entry, c.Shadow, c.MaxWait = meter.Owe, recordedUntil(l.Rule, c.Limit, d.Began), false, 0; c.Cost > 0 {
@@ -142,7 +142,7 @@ func (e *Engine) comesLate(d *Decision, rule *rules.Rule, c, note *store.Charge)
 	case noted && asks != true, !known && !d.group.Degraded:
 		e.asksFirst.Store(rule.Name, noted)
 	case !noted && d.group.Degraded:
-		return asks == true || !known && countsRefusals(rule, c.Limit)
+		return asks == true || !known && likeEnvoys(rule, c.Limit)
 	}
 	return noted
 }

@@ -88,9 +88,12 @@ func withoutQueries(views [][]Attribute) (cut [][]Attribute) {
 
 // Bills reports whether the rule keeps usage or a prepaid balance.
 func (r *Rule) Bills() bool {
-	return r.Algorithm == FixedWindow && r.Base != nil &&
+	return r.MayPrepay() && r.Base != nil &&
 		(r.Usage != nil || r.Base.Size == 0 || slices.ContainsFunc(r.Overrides, func(o *Override) bool { return o.Tier.Size == 0 }))
 }
+
+// MayPrepay reports whether a limit of 0 is a prepaid balance. On a counter that rules share, it is a limit like any other.
+func (r *Rule) MayPrepay() bool { return r.Algorithm == FixedWindow && r.CountsAs == nil }
 
 // mayHoldCredit reports whether it is a customer's quota or, for recorded work, which goes past any limit, anyone's.
 func (r *Rule) mayHoldCredit(record bool) bool {
@@ -118,7 +121,7 @@ func (r *Rule) Bill(l *meter.Limit) {
 	if r.Algorithm != FixedWindow || !l.IsFixedWindow() { // a ticket's may be from before an edit
 		return
 	}
-	if l.Prepaid = l.Size == 0 && r.Mode != Meter; r.Usage != nil {
+	if l.Prepaid = l.Size == 0 && r.Mode != Meter && r.MayPrepay(); r.Usage != nil {
 		l.Retain = r.Usage.Keep.Microseconds()
 	}
 }

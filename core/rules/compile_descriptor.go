@@ -39,6 +39,26 @@ func (c *compiler) descriptor(d *draft) {
 	}
 }
 
+func (c *compiler) countsAs(d *draft) {
+	const mend = "give a name, such as the domain's, or a list of names"
+	f := d.fields["counts_as"]
+	if f == nil {
+		return
+	}
+	if d.fields["descriptor"] == nil {
+		c.forbid(d.fields, "means nothing without descriptor", "add descriptor, or use renamed_from to keep a rule's counters", "counts_as")
+	}
+	items := c.list(f, mend)
+	if f.Value.Kind == List && len(items) == 0 {
+		c.fault(f.Line, "counts_as is empty", mend)
+	}
+	for _, item := range items {
+		if c.has(item, Scalar, mend) {
+			d.CountsAs = append(d.CountsAs, item.Value.Text)
+		}
+	}
+}
+
 const replacesMend = "list the names of other rules that have a descriptor"
 
 // replacing is a rule's replaces, which can be read only once all rules have their names.

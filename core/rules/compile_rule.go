@@ -14,7 +14,7 @@ var (
 	limitFields = []string{
 		"key", "algorithm", "rate", "burst", "limit", "hold", "timezone", "anchor_day", "start", "overrides", "unit", "cost", "renamed_from",
 		"queue", "reserve", "adaptive", "ban", "lease", "refund_on", "charge_on", "reset_on", "on_store_failure", "fallback_factor", "usage",
-		"fair", "scope",
+		"fair", "scope", "counts_as",
 	}
 	ruleFields = slices.Concat([]string{"name", "match", "unless", "action", "mode", "response", "hidden"}, limitFields, []string{"descriptor", "replaces"})
 
@@ -25,7 +25,7 @@ var (
 	}{
 		{[]string{"burst", "lease"}, []Algorithm{TokenBucket}},
 		{[]string{"queue"}, []Algorithm{TokenBucket, LeakyBucket, Concurrency}},
-		{[]string{"timezone", "anchor_day", "start", "usage"}, []Algorithm{FixedWindow}},
+		{[]string{"timezone", "anchor_day", "start", "usage", "counts_as"}, []Algorithm{FixedWindow}},
 		{[]string{"fair"}, []Algorithm{TokenBucket, Concurrency}},
 		{[]string{"limit", "hold"}, []Algorithm{Concurrency}},
 		{[]string{"reserve"}, []Algorithm{TokenBucket, FixedWindow, SlidingWindow, SlidingLog, Concurrency}},
@@ -83,6 +83,7 @@ func (c *compiler) limit(d *draft) {
 	o := d.fields
 	c.key(d)
 	c.renamedFrom(d)
+	c.countsAs(d)
 	cost, _ := c.count(o["cost"], 1, meter.MaxCount)
 	d.Cost = max(cost, 1)
 	d.Unit, _ = read(c, o["unit"], "name an entry of a check's costs, such as tokens", parseUnit)

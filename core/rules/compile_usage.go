@@ -36,6 +36,7 @@ func (c *compiler) usage(d *draft) *Usage {
 	if d.fields["adaptive"] != nil {
 		c.fault(f.Line, "usage does not work with adaptive", "remove one of them")
 	}
+	c.forbid(d.fields, "does not work with usage, since its counters hold refused amounts too", "remove counts_as, which gives the rule counters of its own", "counts_as")
 	u := &Usage{Keep: defaultKeep}
 	if f.Value.Kind == Scalar {
 		return u

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -81,7 +82,10 @@ func (s *Set) MatchDescriptors(m *Matches, descriptors []Descriptor, attributes 
 			m.merge(known, 1<<i)
 		}
 	}
-	m.dropReplaced()
+	if len(m.List) > 1 {
+		m.dropReplaced()
+		m.joinShared()
+	}
 	switch {
 	case len(views) > 0:
 		s.addViews(m, views, now)
@@ -144,6 +148,36 @@ func (m *Matches) dropReplaced() {
 	}
 }
 
+// joinShared leaves one match for a counter that several rules have led to, so that it is charged once.
+// That is the strictest, which refuses whatever the others would.
+func (m *Matches) joinShared() {
+	joined := false
+	for i := range m.List {
+		a := &m.List[i]
+		for j := 0; j < i && a.Rule.CountsAs != nil && a.Views != 0; j++ {
+			b := &m.List[j]
+			if b.Rule == a.Rule || b.Rule.CountsAs == nil || b.Views == 0 || !m.sameCounter(i, j) {
+				continue
+			}
+			if joined = true; a.strictness() > b.strictness() {
+				a.Views, b.Views = a.Views|b.Views, 0
+			} else {
+				a.Views, b.Views = 0, a.Views|b.Views
+			}
+		}
+	}
+	if joined {
+		m.dropFrom(0, func(found Match) bool { return found.Views == 0 })
+	}
+}
+
+func (found *Match) strictness() int64 {
+	if found.Rule.Mode != Enforce {
+		return math.MinInt64
+	}
+	return -found.Limit.Size
+}
+
 // useSentLimit puts a descriptor's own limit in place of those that it has matched, from List[first] on. Blocks
 // and meters stay. It takes over a counter of the same window, so that a change of limit keeps what was spent.
 func (m *Matches) useSentLimit(first int, d *Descriptor, now int64) {
@@ -181,19 +215,19 @@ func (r *Rule) onlyValue(attribute string) *pattern {
 	return nil
 }
 
-// counterOf makes a rule for one descriptor's own limit. Observers may keep a rule's names, so those are copies.
+// counterOf makes a rule for one descriptor's own limit, on the counter that an imported rule of that window
+// has too. Observers may keep a rule's names, so those are copies.
 func (m *Matches) counterOf(d *Descriptor) Match {
-	r := &Rule{Name: sentLimitRule, Index: -1, Algorithm: WindowFor(d.Limit.Count), Action: Limit, Mode: Enforce, Cost: 1, Key: []string{"domain"}, set: m.set}
+	r := &Rule{Name: sentLimitRule, Index: -1, Algorithm: FixedWindow, Action: Limit, Mode: Enforce, Cost: 1, CountsAs: []string{strings.Clone(d.Domain)}, set: m.set}
 	r.Base, r.Descriptor = &Tier{Rate: d.Limit, Size: d.Limit.Count}, []string{}
 	r.Fallback = r.usualFallback()
 	found := Match{Rule: r, Tier: r.Base, Limit: &r.Base.limit, key: len(m.keys)}
-	m.keys = append(m.keys, d.Domain)
 	for i, a := range d.Attributes[:len(d.Keys)] {
 		r.Descriptor, r.Key = append(r.Descriptor, strings.Clone(d.Keys[i])), append(r.Key, strings.Clone(folded(a.Name)))
 		m.keys = append(m.keys, a.Value)
 	}
 	r.keyParts = make([]keyPart, len(r.Key))
-	r.Base.finish(r, string(appendKeys(nil, d.Keys)))
+	r.Base.finish(r, "")
 	return found
 }
 
@@ -203,13 +237,7 @@ func (r *Rule) SentCounters(m *Matches, attributes []Attribute) {
 	if m.load(r.set, nil); r.Descriptor == nil {
 		return
 	}
-	var fixed []Attribute
-	for _, name := range append([]string{"domain"}, r.entries...) {
-		if only := r.onlyValue(name); only != nil && only.isExact() {
-			fixed = append(fixed, Attribute{name, only.parts[0]})
-		}
-	}
-	if d, whole := DescriptorOf(r.Descriptor, append(fixed, attributes...)); whole {
+	if d, whole := DescriptorOf(r.Descriptor, r.withFixed(attributes)); whole {
 		for _, period := range EnvoyUnits[1:] {
 			d.Limit = Rate{Count: 1, Period: period}
 			m.List = append(m.List, m.counterOf(&d))
@@ -217,12 +245,18 @@ func (r *Rule) SentCounters(m *Matches, attributes []Attribute) {
 	}
 }
 
-// WindowFor is the algorithm that counts a limit as Envoy ratelimit does. A fixed window of 0 would be a prepaid balance.
-func WindowFor(count int64) Algorithm {
-	if count == 0 {
-		return SlidingWindow
+// withFixed puts the values that a descriptor rule's match spells out before the attributes, so that a look-up need not give them.
+func (r *Rule) withFixed(attributes []Attribute) []Attribute {
+	if r.Descriptor == nil {
+		return attributes
 	}
-	return FixedWindow
+	var fixed []Attribute
+	for _, name := range append([]string{"domain"}, r.entries...) {
+		if only := r.onlyValue(name); only != nil && only.isExact() {
+			fixed = append(fixed, Attribute{name, only.parts[0]})
+		}
+	}
+	return append(fixed, attributes...)
 }
 
 // Descriptors returns the lists of keys that the rules have, each once, and the domain that they all name, or "".

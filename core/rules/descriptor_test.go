@@ -22,6 +22,11 @@ func TestFaultsOfDescriptors(t *testing.T) {
 		"descriptor: a, key: b":            `reads "b", which is no entry`,
 		"descriptor: a, unless: {a_2: x}":  `reads "a_2", which is no entry`,
 
+		"algorithm: fixed_window, counts_as: edge":                             "nothing without descriptor",
+		"algorithm: fixed_window, descriptor: a, counts_as: []":                "is empty",
+		"algorithm: fixed_window, descriptor: a, counts_as: edge, usage: true": "does not work with usage",
+		"descriptor: a, counts_as: edge":                                       "nothing to token_bucket",
+
 		"descriptor: [a, A, domain], key: [a_2, domain, domain_2], replaces: described": "",
 	} {
 		set, err := rulefile.Parse([]byte("rules: [{name: r, rate: 1/s, " + fields + "}, {name: plain, rate: 1/s}, {name: described, descriptor: b, rate: 1/s}]"))

@@ -25,10 +25,18 @@ func (r *Rule) spelledPeriod() string {
 	}
 }
 
+// counterName is what the rule's counters are kept under. No rule has a name like one that is shared.
+func (r *Rule) counterName() string {
+	if r.CountsAs == nil {
+		return r.FirstName()
+	}
+	return fmt.Sprintf("%q %q", r.CountsAs, r.Descriptor)
+}
+
 // familyOf names the rule's counters, or with a scope those of some of its overrides.
 func (r *Rule) familyOf(scope string) family {
 	// No part can hold a line break, so the joined text is unambiguous.
-	parts := append([]string{r.FirstName(), string(r.Algorithm), r.spelledPeriod()}, r.spelledKey()...)
+	parts := append([]string{r.counterName(), string(r.Algorithm), r.spelledPeriod()}, r.spelledKey()...)
 	if scope != "" {
 		parts = append(parts, "", scope)
 	}

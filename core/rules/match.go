@@ -62,7 +62,7 @@ func (s *Set) addMatches(m *Matches, now int64) {
 // Counter is Match for this rule alone, whether or not its conditions hold: m.List[0]
 // is the counter that the attributes name, at the tier that they select.
 func (r *Rule) Counter(m *Matches, attributes []Attribute, now int64) {
-	m.load(r.set, attributes)
+	m.load(r.set, r.withFixed(attributes))
 	m.applyAccounts(now)
 	if len(r.match.all) > 0 {
 		first := conditions{all: r.match.all[:1]}

@@ -59,7 +59,7 @@ func (s *Set) strandedAccounts(old *Set) (list []Restart) {
 	return list
 }
 
-// Lasting sums up how each rule with a period of a day or more counts, by its first name. Where the
+// Lasting sums up how each rule with a period of a day or more counts, by its counters' name. Where the
 // earlier rules are not at hand, a sum that has changed or gone shows that counters were left behind.
 func (s *Set) Lasting() map[string]string {
 	const most = 1000
@@ -70,7 +70,11 @@ func (s *Set) Lasting() map[string]string {
 			for _, name := range r.Key {
 				text = fmt.Append(text, s.folded[name])
 			}
-			sums[r.FirstName()] = fmt.Sprintf("%.8x", sha256.Sum256(text))
+			name := r.counterName()
+			if r.CountsAs != nil { // rules of several periods may have it
+				name += " " + r.Base.Rate.Period.String()
+			}
+			sums[name] = fmt.Sprintf("%.8x", sha256.Sum256(text))
 		}
 	}
 	return sums

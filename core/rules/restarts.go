@@ -47,6 +47,8 @@ func (s *Set) RestartsFrom(old *Set) (list []Restart) {
 		gone := slices.DeleteFunc(r.Scopes(), func(t *Tier) bool { return has[t.family] })
 		isNew := func(o *Override) bool { return !had[o.Tier.family] && o.Until.IsZero() }
 		switch recounted := s.recounted(old, r.Key); {
+		case r.CountsAs != nil && heir != nil && heir.Base != nil && heir.Base.family != r.Base.family: // though other rules may keep the old counters
+			restart.Message = "its " + r.changeIn(heir) + " changes, so every key starts from nothing"
 		case has[r.Base.family] && recounted != "":
 			restart.Message, gone = recounted, r.Scopes()
 		case has[r.Base.family] && heir != nil && slices.ContainsFunc(heir.Overrides, isNew) && (len(gone) > 0 || r.Algorithm.isWindow()):
@@ -95,6 +97,10 @@ func (r *Rule) changeIn(next *Rule) string {
 		return "key"
 	case r.Regions != next.Regions && (r.Regions == store.EachRegion || next.Regions == store.EachRegion):
 		return "scope"
+	case !slices.Equal(r.CountsAs, next.CountsAs):
+		return "counts_as"
+	case r.CountsAs != nil:
+		return "descriptor"
 	}
 	return "first name in renamed_from"
 }
@@ -105,7 +111,7 @@ func (restart *Restart) guessRename(r *Rule, alike []*Rule) {
 	restart.Message = "it is removed, and any rule that takes its place starts from nothing"
 	var heirs []string
 	for _, other := range alike[:min(len(alike), few)] {
-		if slices.Equal(r.spelledKey(), other.spelledKey()) {
+		if r.CountsAs == nil && other.CountsAs == nil && slices.Equal(r.spelledKey(), other.spelledKey()) {
 			heirs = append(heirs, other.Name)
 		}
 	}

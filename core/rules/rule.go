@@ -41,6 +41,7 @@ type Rule struct {
 
 	RenamedFrom []string // its former names, the oldest first
 	Descriptor  []string // the keys of the Envoy descriptors that it applies to, or nil for a rule of whole requests
+	CountsAs    []string // names its counters in place of its own name, so that other rules can have the same ones
 
 	entries        []string // the attributes that the Descriptor's keys become
 	replaces       []int    // by Index

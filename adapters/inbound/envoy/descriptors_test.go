@@ -85,7 +85,7 @@ func TestRulesWithADescriptor(t *testing.T) {
 		c.expect(request(descriptor("team=a job=x")), "OK | OK job 4")
 		c.expect(request(descriptor("job=x team=a"), descriptor("Team=a")), "OK | OK all 98 | OK all 98")
 		c.expect(request(descriptor("team=a"), descriptor("team=b job=x"), descriptor("team=a job=x")), "OK | OK team 1 | OK job 4 | OK job 3")
-		c.expect(request(descriptor("team=a"), descriptor("team=a")), "OVER_LIMIT | OK team 0 | OVER_LIMIT team 0")
+		c.expect(request(descriptor("team=a"), descriptor("team=a")), "OVER_LIMIT | OK team 1 | OVER_LIMIT team 1")
 	})
 	story(t, "values stay as sent, beside a rule that normalises them", `rules:
   - {name: sent, descriptor: [PATH], match: {path: [api, /A]}, rate: 2/s}

@@ -29,7 +29,8 @@ import (
 
 const (
 	configs, callsEach = 60, 120
-	shadowCount        = 6 // of every shadow limit and no other, since Weir's statuses leave those out
+	shadowCount        = 6       // of every shadow limit and no other, since Weir's statuses leave those out
+	ample              = 100_000 // added to a limit, so that no trial reaches it
 )
 
 var (
@@ -65,6 +66,7 @@ type trial struct {
 	domain string
 	units  []string // the shortest first
 	top    []*entry
+	extra  int // added to every limit
 }
 
 func pick[T any](r *trial, from []T) T { return from[r.IntN(len(from))] }
@@ -90,7 +92,7 @@ func (r *trial) level(depth int) (level []*entry) {
 		if e.Share = strings.HasSuffix(e.Value, "*") && r.oneIn(2); !r.oneIn(5) {
 			e.Limit = r.limit()
 			if e.Shadow = r.oneIn(8); e.Shadow {
-				e.Limit.Count = shadowCount
+				e.Limit.Count = r.extra + shadowCount
 			}
 		}
 		if depth > 1 && r.oneIn(2) {
@@ -102,7 +104,7 @@ func (r *trial) level(depth int) (level []*entry) {
 }
 
 func (r *trial) limit() *limit {
-	l := &limit{Unit: pick(r, r.units), Count: pick(r, []int{0, 1, 2, 3, 5, 9, 14, 30})}
+	l := &limit{Unit: pick(r, r.units), Count: r.extra + pick(r, []int{0, 1, 2, 3, 5, 9, 14, 30})}
 	if r.oneIn(8) {
 		l = &limit{Unlimited: true}
 	}
@@ -136,7 +138,7 @@ func (r *trial) descriptor() *common.RateLimitDescriptor {
 		d.HitsAddend = wrapperspb.UInt64(pick(r, []uint64{0, 0, 1, 2, 4, 20}))
 	}
 	if sum := crc32.ChecksumIEEE([]byte(spelled)); sum%12 == 0 { // like a customer's plan, it is the same in every call
-		d.Limit = &common.RateLimitDescriptor_RateLimitOverride{RequestsPerUnit: sum / 12 % 5, Unit: envoytype.RateLimitUnit(2 + sum/60%5)}
+		d.Limit = &common.RateLimitDescriptor_RateLimitOverride{RequestsPerUnit: uint32(r.extra) + sum/12%5, Unit: envoytype.RateLimitUnit(2 + sum/60%5)}
 	}
 	return d
 }
@@ -190,7 +192,7 @@ func (p *pair) compare(call *rls.RateLimitRequest) error {
 	for i, d := range call.Descriptors {
 		hits += max(d.HitsAddend.GetValue(), uint64(call.HitsAddend), 1)
 		theirs, ours := want.Statuses[i].CurrentLimit, got.Statuses[i].CurrentLimit
-		if theirs.GetRequestsPerUnit() == shadowCount {
+		if theirs.GetRequestsPerUnit()%ample == shadowCount {
 			theirs = nil
 		}
 		// Descriptors that share a counter all show what Weir has left after the last of them.
@@ -235,33 +237,44 @@ func (p *pair) catchUp(domain string, d *common.RateLimitDescriptor, most uint64
 }
 
 // RAPID_SEED picks other configs and calls, and 0 picks new ones.
-func TestImportedRulesGiveEnvoyRatelimitsVerdicts(t *testing.T) {
+func seedOf(t *testing.T) uint64 {
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("RAPID_SEED"), "1"), 10, 64)
 	rig.Must(t, err)
-	seed = cmp.Or(seed, rand.Uint64())
-	redis := rig.Redis(t)
-	var trials []*trial
-	files := map[string]string{}
-	for n := range 3 * configs {
-		r := newTrial(seed, n)
+	return cmp.Or(seed, rand.Uint64())
+}
+
+// load starts Envoy ratelimit with the trials' configs, and imports them.
+func load(t *testing.T, redis string, trials []*trial) (envoy *rig.RatelimitServer, files map[string]string, imported string) {
+	files = map[string]string{}
+	for _, r := range trials {
 		text, err := json.MarshalIndent(map[string]any{"domain": r.domain, "descriptors": r.top}, "", " ")
 		rig.Must(t, err)
-		trials, files[r.domain+".yaml"] = append(trials, r), string(text)
+		files[r.domain+".yaml"] = string(text)
 	}
-	envoy := rig.Ratelimit(t, redis.Addr, files)
+	envoy = rig.Ratelimit(t, redis, files)
 	var complaints strings.Builder
 	command := exec.Command(rig.Build(t, "./functions/weir"), "import", "envoy", envoy.Configs)
 	command.Stderr = &complaints
-	imported, err := command.Output()
+	text, err := command.Output()
 	if err != nil {
 		t.Fatal(err, complaints.String())
 	}
+	return envoy, files, string(text)
+}
+
+func TestImportedRulesGiveEnvoyRatelimitsVerdicts(t *testing.T) {
+	seed, redis := seedOf(t), rig.Redis(t)
+	var trials []*trial
+	for n := range 3 * configs {
+		trials = append(trials, newTrial(seed, n))
+	}
+	envoy, files, imported := load(t, redis.Addr, trials)
 	beside := func(t *testing.T, rules string, args ...string) *pair {
 		return &pair{t, dial(t, envoy.GRPC), start(t, rules, args...).client, map[string]int{}}
 	}
 	for i, store := range []string{"memory://", redis.URL} {
 		t.Run(strings.Split(store, ":")[0], func(t *testing.T) {
-			p := beside(t, string(imported), "--store", store, "--store-timeout", "20s")
+			p := beside(t, imported, "--store", store, "--store-timeout", "20s")
 			for _, r := range trials[i*configs:][:configs] {
 				if err := p.run(r); err != nil {
 					t.Fatalf("seed %d: %v\n%s", seed, err, files[r.domain+".yaml"])
@@ -273,9 +286,82 @@ func TestImportedRulesGiveEnvoyRatelimitsVerdicts(t *testing.T) {
 		})
 	}
 	t.Run("rules that lack their unless are noticed", func(t *testing.T) {
-		p := beside(t, regexp.MustCompile(`(?m)^    unless: .*\n`).ReplaceAllString(string(imported), ""))
+		p := beside(t, regexp.MustCompile(`(?m)^    unless: .*\n`).ReplaceAllString(imported, ""))
 		if !slices.ContainsFunc(trials[2*configs:], func(r *trial) bool { return p.run(r) != nil }) {
 			t.Error("no difference was found")
 		}
 	})
+}
+
+// edit gives some entries another value, limit or mode, removes some, and adds some beside them.
+func (r *trial) edit(level []*entry) (edited []*entry) {
+	add := func(e entry) {
+		if !slices.ContainsFunc(edited, func(other *entry) bool { return other.Key == e.Key && other.Value == e.Value }) {
+			e.Share, e.Below = e.Share && strings.HasSuffix(e.Value, "*"), r.edit(e.Below)
+			edited = append(edited, &e)
+		}
+	}
+	for _, old := range level {
+		changed := *old
+		if changed.Limit, changed.Shadow = r.limit(), r.oneIn(8); changed.Shadow {
+			changed.Limit.Count = r.extra + shadowCount
+		}
+		if r.oneIn(2) {
+			changed.Value, changed.Share = pick(r, []string{"", pick(r, values[:4]), pick(r, wildcards)}), r.oneIn(2)
+		}
+		if r.oneIn(2) {
+			add(changed)
+		}
+		if !r.oneIn(6) {
+			add(*old)
+		}
+	}
+	return edited
+}
+
+// Each version of the configs has its own two services, on one Redis, and the calls go back and forth between
+// the versions. No limit is reached, since past one only Envoy ratelimit goes on counting.
+func TestCountsSurviveEditsAsInEnvoyRatelimit(t *testing.T) {
+	const versions, rounds = 3, 40
+	seed, redis := seedOf(t), rig.Redis(t)
+	units := []string{"hour", "year"}
+	if (time.Now().Unix()+3600)%(365*86_400) < 2*3600 { // Envoy ratelimit confuses two windows that begin together
+		units = units[:1]
+	}
+	var trials []*trial
+	for n := range configs {
+		r := newTrial(seed, n)
+		r.extra, r.units = ample, units
+		r.top = r.level(3)
+		trials = append(trials, r)
+	}
+	var pairs []*pair
+	var texts []map[string]string
+	for range versions {
+		envoy, files, imported := load(t, redis.Addr, trials)
+		weir := start(t, imported, "--store", redis.URL, "--store-timeout", "20s")
+		pairs, texts = append(pairs, &pair{t, dial(t, envoy.GRPC), weir.client, map[string]int{}}), append(texts, files)
+		for _, r := range trials {
+			r.top = r.edit(r.top)
+		}
+	}
+	for _, r := range trials {
+		file, began := r.domain+".yaml", time.Now().Truncate(time.Hour)
+		for i := range rounds {
+			var config struct{ Descriptors []*entry }
+			rig.Must(t, json.Unmarshal([]byte(texts[i%versions][file]), &config))
+			r.top = config.Descriptors
+			call := r.call()
+			for _, d := range call.Descriptors {
+				if d.Limit != nil {
+					d.Limit.Unit = envoytype.RateLimitUnit_HOUR
+				}
+			}
+			for version, p := range pairs {
+				if err := p.compare(call); err != nil && time.Now().Truncate(time.Hour).Equal(began) {
+					t.Fatalf("seed %d, version %d, %v: %v\n%s", seed, version, call, err, texts[version][file])
+				}
+			}
+		}
+	}
 }

@@ -67,6 +67,7 @@ export const rareRows = [
   [
     { path: "descriptor", label: "Envoy descriptor's keys", example: "team, job", kind: "list" },
     { path: "replaces", label: "Replaces the rules", example: "team-limit", kind: "list", needs: "descriptor" },
+    { path: "counts_as", label: "Shares the counters of", example: "edge", kind: "list", needs: "descriptor", only: ["fixed_window"] },
     { path: "scope", label: "The limit is", options: ["global", "region"], labels: ["for all regions together", "for each region"], only: algorithms, regional: true },
   ],
 ];
