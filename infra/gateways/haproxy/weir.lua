@@ -1,7 +1,7 @@
 -- Asks Weir about a request. It answers a refusal itself, and otherwise sets txn.weir to
 -- "allow" or "unavailable". If the script fails, that stays unset and the request is denied.
 
-local address = "abns@weir-8000" -- where `listen weir` binds
+local address = "127.0.0.1:8001"           -- where `listen weir` binds
 local max_wait_ms = "1000"                 -- keep it below that section's server timeout
 local identity_headers = { "x-user-id" }   -- those that the rules declare under `headers`
 
@@ -84,9 +84,11 @@ core.register_action("weir", { "http-req" }, function(txn)
   local decision, status = header(answer, "x-weir-decision"), answer.status
   if decision == "allow" then
     allow(txn, answer)
-  elseif not decision and (no_decision[status] or status >= 500) then
+  elseif decision or not (no_decision[status] or status >= 500) then
+    refuse(txn, answer)
+  elseif header(answer, "x-weir-relayed") then
     txn:set_var("txn.weir", "unavailable")
   else
-    refuse(txn, answer)
+    txn:Warning("weir.lua cannot reach `listen weir` at " .. address)
   end
 end)

@@ -5,7 +5,6 @@ package gateways_test
 import (
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -96,7 +95,7 @@ func TestCaddyPoolsNoConnectionToWeir(t *testing.T) {
 		}
 	}))
 	defer standIn.Close()
-	caddy := gateways[slices.IndexFunc(gateways, func(g gateway) bool { return g.name == "caddy" })]
+	caddy := named("caddy")
 	s := caddy.start(t, standIn.Listener.Addr().String(), caddy.toClose)
 	s.expect("a request", s.get("/"), 200)
 }

@@ -13,6 +13,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -55,6 +56,10 @@ var gateways = []gateway{
 	},
 }
 
+func named(name string) gateway {
+	return gateways[slices.IndexFunc(gateways, func(g gateway) bool { return g.name == name })]
+}
+
 func onEach(t *testing.T, test func(*testing.T, gateway)) {
 	for _, g := range gateways {
 		t.Run(g.name, func(t *testing.T) { test(t, g) })
@@ -63,10 +68,12 @@ func onEach(t *testing.T, test func(*testing.T, gateway)) {
 
 // site is a gateway, with an app behind it that answers with what it was sent.
 type site struct {
-	t      *testing.T
-	addr   string
-	served atomic.Int64
-	log    func() string // all that the gateway has logged
+	t       *testing.T
+	addr    string
+	relay   string // of HAProxy's checks
+	process *rig.Process
+	served  atomic.Int64
+	log     func() string // all that the gateway has logged
 }
 
 type echo struct {
@@ -91,7 +98,7 @@ func (g gateway) start(t *testing.T, weirAddr string, edits ...[2]string) *site 
 
 // inFrontOf is start with another app.
 func (g gateway) inFrontOf(t *testing.T, handler http.Handler, weirAddr string, edits ...[2]string) *site {
-	s := &site{t: t, addr: rig.Addr(t)}
+	s := &site{t: t, addr: rig.Addr(t), relay: rig.Addr(t)}
 	app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.served.Add(1); r.Header.Get("X-Weir-Key") == apiKey {
 			t.Errorf("the app got the API key, with %s", r.URL)
@@ -101,7 +108,7 @@ func (g gateway) inFrontOf(t *testing.T, handler http.Handler, weirAddr string, 
 	t.Cleanup(app.Close)
 
 	_, port, _ := net.SplitHostPort(s.addr)
-	changes := []string{"127.0.0.1:8080", weirAddr, "127.0.0.1:3000", app.Listener.Addr().String(), "8000", port}
+	changes := []string{"127.0.0.1:8080", weirAddr, "127.0.0.1:3000", app.Listener.Addr().String(), "127.0.0.1:8001", s.relay, "8000", port}
 	for _, edit := range edits {
 		changes = append(changes, edit[:]...)
 	}
@@ -114,7 +121,7 @@ func (g gateway) inFrontOf(t *testing.T, handler http.Handler, weirAddr string, 
 		rig.Must(t, os.WriteFile(filepath.Join(dir, file.Name()), []byte(strings.NewReplacer(changes...).Replace(string(text))), 0o600))
 	}
 	rig.Must(t, os.WriteFile(filepath.Join(dir, "weir-key.conf"), []byte("proxy_set_header X-Weir-Key "+apiKey+";\n"), 0o600))
-	process := rig.Start(t, rig.Command{
+	s.process = rig.Start(t, rig.Command{
 		Path: rig.Tool(t, g.name), Args: g.args, Dir: dir,
 		Env: []string{"WEIR_API_KEY=" + apiKey, "XDG_DATA_HOME=" + dir, "XDG_CONFIG_HOME=" + dir},
 		// Traefik listens before it has its routes.
@@ -125,7 +132,7 @@ func (g gateway) inFrontOf(t *testing.T, handler http.Handler, weirAddr string, 
 	s.served.Store(0)
 	s.log = func() string {
 		file, _ := os.ReadFile(filepath.Join(dir, "access.log")) // only nginx has one
-		return process.Output() + string(file)
+		return s.process.Output() + string(file)
 	}
 	t.Cleanup(func() {
 		if strings.Contains(s.log(), apiKey) {

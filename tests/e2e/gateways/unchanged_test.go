@@ -134,6 +134,9 @@ var uses = []struct {
 			f.same(fmt.Sprint(r.header["X-Ratelimit-Limit"], len(r.header["X-Ratelimit-Reset"]), len(r.header["Ratelimit"])), "[1000] 1 1")
 		}
 	}},
+	{"a health check with no Host", false, func(f *front) {
+		f.same(f.exchange("GET /health HTTP/1.0\r\n\r\n", func(*net.TCPConn) {}).body, "/health")
+	}},
 	{"the app's own 401", false, func(f *front) {
 		r := f.get("/private")
 		f.same(fmt.Sprint(r.status, r.body), "401Log in.\n")
