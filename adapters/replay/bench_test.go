@@ -52,7 +52,7 @@ func benchmarkEachFormat(b *testing.B, job func(b *testing.B, path string, lines
 func BenchmarkRead(b *testing.B) {
 	benchmarkEachFormat(b, func(b *testing.B, path string, lines int) {
 		reader := trafficlog.NewReader(trafficlog.Options{Attributes: []string{"client", "method", "path"}})
-		if err := readLog(&Options{}, reader, path); err != nil {
+		if err := newLogs(&Options{}, reader).read(path); err != nil {
 			b.Fatal(err)
 		}
 		if log, err := reader.Log(); err != nil || log.Len() != lines {

@@ -21,22 +21,19 @@ func (in *input) check(files []ruleFile, suggest string) error {
 			in.note("The log gives no %s for %s. As in a check, each costs 1, or 0 of a unit.", name, counted(lacking, "request"))
 		}
 	}
-	absent := map[string]bool{}
-	for i, name := range in.attributes {
-		absent[name] = !in.log.HasAttribute(i) && !in.given[name]
-	}
-	if i := slices.IndexFunc(in.accounts, func(a accounts.Saved) bool { return absent[a.Attribute] }); i >= 0 {
-		return fmt.Errorf("the accounts are those of %q, which no request in the log has; if one of %s holds it, give --attribute %[1]s=COLUMN",
-			in.accounts[i].Attribute, strings.Join(in.log.Columns, ", "))
+	in.findGaps()
+	if i := slices.IndexFunc(in.accounts, func(a accounts.Saved) bool { return in.gaps[a.Attribute].absent }); i >= 0 {
+		name := in.accounts[i].Attribute
+		return fmt.Errorf("the accounts are those of %s; %s", in.whichLack(name), in.remedy(name))
 	}
 	for i := range files {
 		file := &files[i]
 		hasDomain := in.noteDescriptors(file.set)
-		if err := in.leaveOut(file, suggest, absent, hasDomain); err != nil {
+		if err := in.leaveOut(file, suggest, hasDomain); err != nil {
 			return fmt.Errorf("%s: %w", file.path, err)
 		}
 		for _, rule := range activeRules(file.set) {
-			in.checkAttributes(rule, absent, hasDomain)
+			in.checkAttributes(rule, hasDomain)
 			in.checkOutcomes(rule)
 		}
 		in.checkSharedCost(activeRules(file.set))
@@ -56,11 +53,11 @@ func (in *input) checkUnits(files []ruleFile) {
 
 // leaveOut turns off the rules that cannot apply to the log. It fails if that leaves none,
 // or not the one to suggest for, or if the cause is a wrong --attribute.
-func (in *input) leaveOut(file *ruleFile, suggest string, absent map[string]bool, hasDomain bool) error {
+func (in *input) leaveOut(file *ruleFile, suggest string, hasDomain bool) error {
 	var names []string
 	needing, active := map[string][]string{}, activeRules(file.set)
 	for _, rule := range active {
-		lacking := lacks(rule, absent, hasDomain)
+		lacking := in.lacks(rule, hasDomain)
 		for _, name := range lacking {
 			if needing[name] = append(needing[name], rule.Name); len(needing[name]) == 1 {
 				names = append(names, name)
@@ -92,7 +89,7 @@ func (in *input) leaveOut(file *ruleFile, suggest string, absent map[string]bool
 }
 
 // lacks lists what the rule cannot do without, and the log does not have.
-func lacks(rule *rules.Rule, absent map[string]bool, hasDomain bool) (names []string) {
+func (in *input) lacks(rule *rules.Rule, hasDomain bool) (names []string) {
 	read, params := rule.Attributes()
 	needed := slices.Concat(rule.Key, rule.Fair)
 	if rule.Descriptor != nil {
@@ -104,7 +101,7 @@ func lacks(rule *rules.Rule, absent map[string]bool, hasDomain bool) (names []st
 		}
 	}
 	for _, name := range read {
-		if absent[name] && !slices.Contains(params, name) && slices.ContainsFunc(needed, func(n string) bool { return strings.EqualFold(n, name) }) {
+		if in.gaps[name].absent && !slices.Contains(params, name) && slices.ContainsFunc(needed, func(n string) bool { return strings.EqualFold(n, name) }) {
 			names = append(names, name)
 		}
 	}
@@ -116,21 +113,23 @@ func (in *input) whyNot(ruleNames []string, name string) string {
 	if others := len(ruleNames) - 1; others > 0 {
 		subject = fmt.Sprintf("rule %s and %s are", ruleNames[0], counted(others, "other"))
 	}
-	if in.log.NoAddress != "" && slices.Contains([]string{"client", "ip", "remote_address"}, name) {
+	if in.log.NoAddress != "" && in.gaps[name].column == name && slices.Contains([]string{"client", "ip", "remote_address"}, name) {
 		return fmt.Sprintf("%s keyed on %q, and no request in the log has an address: %s", subject, name, in.log.NoAddress)
 	}
-	return fmt.Sprintf("%s keyed on %q, which no request in the log has; if one of %s holds it, give --attribute %[2]s=COLUMN", subject, name, strings.Join(in.log.Columns, ", "))
+	return fmt.Sprintf("%s keyed on %s; %s", subject, in.whichLack(name), in.remedy(name))
 }
 
-func (in *input) checkAttributes(rule *rules.Rule, absent map[string]bool, hasDomain bool) {
+func (in *input) checkAttributes(rule *rules.Rule, hasDomain bool) {
 	read, params := rule.Attributes()
 	for _, name := range read {
 		switch {
-		case !absent[name] && slices.Contains(params, name):
+		case !in.gaps[name].absent && slices.Contains(params, name):
 			in.note("Rule %s takes %q from the log's column, not from {%[2]s} in its path. If the gateway does not send that attribute, rename the parameter.", rule.Name, name)
-		case !absent[name] || slices.Contains(params, name) || name == "domain" && hasDomain && rule.Descriptor != nil:
+		case slices.Contains(params, name) || name == "domain" && hasDomain && rule.Descriptor != nil:
+		case in.gaps[name].absent:
+			in.note("Rule %s looks at %s; %s.", rule.Name, in.whichLack(name), in.remedy(name))
 		default:
-			in.note("Rule %s looks at %q, which no request in the log has. If a column holds it, give --attribute %[2]s=COLUMN.", rule.Name, name)
+			in.notePartialGap(rule, name)
 		}
 	}
 }

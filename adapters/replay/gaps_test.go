@@ -1,7 +1,10 @@
 package replay
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -68,6 +71,104 @@ func TestRulesThatCannotApplyAreLeftOut(t *testing.T) {
 		tr.Suggest = suggest
 		if _, err := tr.run(t, nginx, ruleFile); err == nil || !strings.Contains(err.Error(), `"plan"`) || !strings.Contains(err.Error(), `"user"`) {
 			t.Errorf("got %v, want an error that names both attributes", err)
+		}
+	}
+}
+
+func wantFailure(t *testing.T, o Options, log, ruleFile, part string) {
+	t.Helper()
+	tr := newTrial(t)
+	tr.Options = o
+	if _, err := tr.run(t, log, ruleFile); err == nil || !strings.Contains(err.Error(), part) {
+		t.Errorf("got the error %v, want one with %q", err, part)
+	}
+}
+
+// saved writes each text to a file of its own, named 1, 2 and so on.
+func saved(t *testing.T, texts ...string) (paths []string) {
+	dir := t.TempDir()
+	for i, text := range texts {
+		paths = append(paths, filepath.Join(dir, fmt.Sprint(i+1)))
+		if err := os.WriteFile(paths[i], []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return paths
+}
+
+func caddyLine(method, headers string) string {
+	return fmt.Sprintf(`{"level":"info","ts":1799056800,"logger":"http.log.access","msg":"handled request","request":{"client_ip":"192.0.2.1","method":%q,"host":"shop","uri":"/a","headers":{%s}},"status":200}`+"\n", method, headers)
+}
+
+func TestAKeyThatRequestsLackIsReported(t *testing.T) {
+	const byHost = "- {name: r, key: [host], rate: 1/h, burst: 1}"
+	plain := nginxLine("GET", "192.0.2.1", "-")
+	absolute := strings.Replace(plain, "/a", "http://shop/a", 1)
+	wantFailure(t, Options{}, absolute+strings.Repeat(plain, 30), byHost, `keyed on "host", which is missing from 30 of 31 requests`)
+	wantOutcomes(t, Options{}, absolute+plain+plain, byHost, "++-", "missing from 2 of 3 requests, so it counts those as one caller")
+	wantOutcomes(t, Options{}, absolute+plain, "- {name: r, match: {host: shop}, rate: 1/h, burst: 1}", "++", `looks at "host", which is missing from 1 of 2`)
+
+	logs := saved(t, strings.Repeat(caddyLine("GET", ""), 200), plain)
+	wantOutcomes(t, Options{Logs: logs}, "", byHost, "+"+strings.Repeat("-", 199)+"+", "1 of 201 requests (all of "+logs[1]+")")
+
+	const users, signedIn = "time,user\n1,al\n2,\n3,\n", `- {name: r, match: {user: "*"}, key: [user], rate: 1/h, burst: 1}`
+	wantOutcomes(t, Options{}, users, "- {name: r, key: [user], rate: 1/h, burst: 1}", "++-", "missing from 2 of 3")
+	wantOutcomes(t, Options{}, users, signedIn, "+++", "")
+	wantOutcomes(t, Options{Logs: saved(t, users, "time,login\n4,al\n")}, "", signedIn, "++++", "(all of ")
+}
+
+func TestAMissingColumnIsNamed(t *testing.T) {
+	for _, key := range []string{"client", "ip"} {
+		wantFailure(t, Options{Sources: map[string]string{"client": "forwarded_for"}}, nginxLine("GET", "192.0.2.1", "-"),
+			"- {name: r, key: ["+key+"], rate: 1/s}", `from the column "forwarded_for", which no request in the log has`)
+	}
+}
+
+func TestAnAttributeCanHaveOneValueThroughout(t *testing.T) {
+	const domains = `- {name: a, descriptor: [remote_address], match: {domain: edge}, key: [remote_address], algorithm: fixed_window, rate: 1/h}
+- {name: b, descriptor: [remote_address], match: {domain: inner}, key: [remote_address], algorithm: fixed_window, rate: 2/h}`
+	log := strings.Repeat(nginxLine("GET", "192.0.2.1", "-"), 3)
+	wantFailure(t, Options{}, log, domains, "--set domain=VALUE")
+	wantOutcomes(t, Options{Fixed: map[string]string{"domain": "edge"}}, log, domains, "+--", "descriptors")
+	wantOutcomes(t, Options{Fixed: map[string]string{"Domain": "inner", "plan": "free"}}, log, domains, "++-", `No rule reads "plan"`)
+	wantFailure(t, Options{Fixed: map[string]string{"domain": ""}}, log, domains, "empty")
+	wantFailure(t, Options{Fixed: map[string]string{"domain": "edge"}, Sources: map[string]string{"domain": "path"}}, log, domains, "one of the two")
+}
+
+func TestAFileOfMessagesHasNoRequests(t *testing.T) {
+	const (
+		rule    = "- {name: r, rate: 1/h, burst: 1}"
+		message = `{"level":"info","ts":1799056700,"msg":"using config from file"}` + "\n"
+		start   = message + `{"level":"warn","ts":1799056700,"logger":"admin","msg":"admin endpoint disabled"}` + "\n"
+		app     = `{"level":"info","ts":1799056700,"msg":"served","status":200}` + "\n"
+	)
+	request := caddyLine("GET", "")
+	wantFailure(t, Options{}, start, rule, "the log directive")
+	wantOutcomes(t, Options{Logs: saved(t, message+message, request, message, request)}, "", rule, "+-", "left out 2 lines that are like messages")
+	wantOutcomes(t, Options{Logs: saved(t, app, request)}, "", rule, "+-", "")
+	wantOutcomes(t, Options{}, message+message, rule, "+-", "")
+}
+
+func TestAFileIsReadOnce(t *testing.T) {
+	const rule = "- {name: r, rate: 1/h, burst: 1}"
+	line := nginxLine("GET", "192.0.2.1", "-")
+	twins := saved(t, line, line)
+	folder := filepath.Dir(twins[0])
+	wantOutcomes(t, Options{Logs: []string{folder, twins[0]}}, "", rule, "+-", "Left out "+twins[0]+", already read")
+	if err := errors.Join(os.Symlink(twins[0], twins[0]+".soft"), os.Link(twins[1], twins[1]+".hard")); err != nil {
+		t.Fatal(err)
+	}
+	wantOutcomes(t, Options{Logs: []string{folder}}, "", rule, "+-", ".soft and 1 other file, already read")
+}
+
+func TestOptionsIsChargedWhereTheLogShowsThatItIsNoPreflight(t *testing.T) {
+	const agent, origin, asks = `"User-Agent":["b"]`, `,"Origin":["https://a"]`, `,"Access-Control-Request-Method":["PUT"]`
+	for headers, want := range map[string]string{
+		"": "+", agent + origin + asks: "+",
+		agent: "+-", agent + origin: "+-", agent + asks: "+-", agent + origin + asks + `,"Cookie":["REDACTED"]`: "+-",
+	} {
+		if got, _ := newTrial(t).outcomes(t, caddyLine("OPTIONS", headers)+caddyLine("PUT", ""), "- {name: r, rate: 1/h, burst: 1}"); got != want {
+			t.Errorf("with %s: got %s, want %s", headers, got, want)
 		}
 	}
 }

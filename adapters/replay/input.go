@@ -1,11 +1,9 @@
 package replay
 
 import (
+	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
+	"maps"
 	"slices"
 	"strings"
 
@@ -24,6 +22,7 @@ type input struct {
 	costs      []cost
 	accounts   []accounts.Saved
 	given      map[string]bool // the attributes that accounts give
+	gaps       map[string]gap  // by attribute
 	notes      []string
 	progress   *Progress
 
@@ -58,16 +57,22 @@ func readInput(o *Options, files []ruleFile) (*input, error) {
 	if err := in.readAccounts(o.Accounts, files); err != nil {
 		return nil, err
 	}
-	reader := trafficlog.NewReader(trafficlog.Options{
+	logs := newLogs(o, trafficlog.NewReader(trafficlog.Options{
 		Time: o.Time, TimeUnit: o.TimeUnit, DateOrder: o.DateOrder, Sources: in.sources, Attributes: in.attributes, Amounts: in.amounts, Outcomes: outcomes,
 		Proxies: proxies, ChargeOptions: o.ChargeOptions,
-	})
+	}))
 	for _, path := range o.Logs {
-		if err := readLog(o, reader, path); err != nil {
+		if err := logs.read(path); err != nil {
 			return nil, err
 		}
 	}
-	if in.log, err = reader.Log(); err != nil {
+	if in.log, err = logs.reader.Log(); err != nil {
+		return nil, err
+	}
+	if len(logs.repeats) > 0 {
+		in.note("Left out %s, already read under this name or another.", firstOf(logs.repeats))
+	}
+	if err := in.fix(o.Fixed); err != nil {
 		return nil, err
 	}
 	in.withStatus, in.withLatency = in.log.WithOutcome()
@@ -146,48 +151,23 @@ func (in *input) show(d *limiter.Decision, a rules.Attribute) string {
 	return d.Matches.Show(a, nil)
 }
 
-// readFolder reads all that is not hidden, at any depth: the clouds keep a folder for each day or hour.
-func readFolder(o *Options, reader *trafficlog.Reader, folder string) error {
-	found := false
-	err := fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, err error) error {
-		switch hidden := name != "." && strings.HasPrefix(filepath.Base(name), "."); {
-		case err != nil:
-			return fmt.Errorf("%s: %w", folder, err)
-		case hidden && entry.IsDir():
-			return fs.SkipDir
-		case hidden:
-			return nil
+// fix gives attributes the values of --set.
+func (in *input) fix(values map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		var err error
+		switch i := slices.Index(in.attributes, strings.ToLower(name)); {
+		case values[name] == "":
+			err = errors.New("the value is empty")
+		case in.sources[strings.ToLower(name)] != "":
+			err = errors.New("--attribute names it too; give one of the two")
+		case i < 0:
+			in.note("No rule reads %q, so its --set has no effect.", name)
+		default:
+			err = in.log.Set(i, values[name])
 		}
-		path := filepath.Join(folder, name)
-		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() { // a link to a folder could lead back here
-			return err
+		if err != nil {
+			return fmt.Errorf("--set %s: %w", name, err)
 		}
-		found = true
-		return readLog(o, reader, path)
-	})
-	if err == nil && !found {
-		return fmt.Errorf("the folder %s has no files", folder)
 	}
-	return err
-}
-
-func readLog(o *Options, reader *trafficlog.Reader, path string) error {
-	if path == "-" {
-		o.Progress.start("Reading standard input", 0)
-		return reader.Read("standard input", io.TeeReader(o.Stdin, o.Progress))
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
-	if info.IsDir() {
-		return readFolder(o, reader, path)
-	}
-	o.Progress.start("Reading "+path, info.Size())
-	return reader.Read(path, io.TeeReader(file, o.Progress))
+	return nil
 }

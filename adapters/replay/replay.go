@@ -27,6 +27,7 @@ type Options struct {
 	DateOrder trafficlog.DateOrder
 	Costs     []string          // [UNIT=]COLUMN[+COLUMN]
 	Sources   map[string]string // the column for an attribute that has another name
+	Fixed     map[string]string // attributes that have one value for every request
 
 	TrustedProxies []string // addresses and CIDRs to skip, from the right, in a list of addresses
 	ChargeOptions  bool     // count OPTIONS requests

@@ -28,7 +28,8 @@ type format struct {
 	escaped      bool // its values are percent-encoded once more than they were sent
 	onlyRequests bool // the program writes nothing but requests to it
 
-	chargesPreflights bool // as Weir does behind this proxy
+	chargesPreflights bool     // as Weir does behind this proxy
+	noPreflight       []string // conditions, any of which shows that an OPTIONS request is charged
 }
 
 func (f *format) fromAzure() bool { return f.time == azureTime || f.name == apimLog }
@@ -39,6 +40,7 @@ const (
 	commonLayout = `{user...} [{time}] "{request}" {status} ? {bytes} "{referer}" "{user_agent}" "{forwarded_for}"`
 	envoyStart   = `[{time}] "{request}" {status} {response_flags} `
 	envoyEnd     = ` {bytes_received} {bytes} {duration_ms} * "{forwarded_for}" ? "{user_agent}" "{request_id}" "{host}" "{upstream_host}"`
+	caddyAdvice  = "Caddy logs requests only for a site that has the log directive"
 	azureTime    = "TimeGenerated timeStamp time"
 )
 
@@ -99,8 +101,14 @@ var formats = []*format{
 			"method": "request.method", "host": "request.host", "path": "request.uri",
 			"referer": "request.headers.Referer", "user_agent": "request.headers.User-Agent",
 		},
+		noPreflight: []string{
+			// A filter may have taken the headers out, and then these two are missing as well.
+			"request.headers.User-Agent|request.headers.Accept !request.headers.Origin|!request.headers.Access-Control-Request-Method",
+			"request.headers.Cookie|request.headers.Authorization|request.headers.Upgrade|request.headers.X-Http-Method-Override",
+		},
 	},
-	{is: "logger=http.log|logger=tls.cache.maintenance ts", advice: "Caddy logs requests only for a site that has the log directive"},
+	{is: "logger=http.log|logger=tls.cache.maintenance ts", advice: caddyAdvice},
+	{is: "logger=admin msg=admin ts", advice: caddyAdvice}, // at every start
 	{
 		name: "Traefik log", is: "DownstreamStatus", time: "StartUTC StartLocal time", status: "DownstreamStatus", latency: "Duration", unit: time.Nanosecond,
 		attributes: map[string]string{

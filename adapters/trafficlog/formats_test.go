@@ -52,8 +52,10 @@ w,"3/5/2026, 1:00:00.125 PM",West Europe,192.0.2.1,GET,https://gw.example/shop/7
 func TestOtherLogsGetNoAttributesThatTheyDoNotName(t *testing.T) {
 	log := mustRead(t, Options{Attributes: []string{"user", "account.id", "paid"}}, `{"time":1,"userId":"u1","account":{"id":7},"paid":true,"tags":["x"],"user":null}`)
 	wantRows(t, log, "1970-01-01T00:00:01||7|true")
-	if log.HasAttribute(0) || !log.HasAttribute(1) {
-		t.Error("want account.id and not user")
+	for i, want := range []int{1, 0} {
+		if got, files := log.Lacking(i); got != want || len(files) != want {
+			t.Errorf("%d requests and the files %q lack attribute %d", got, files, i)
+		}
 	}
 }
 

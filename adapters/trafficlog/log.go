@@ -4,6 +4,7 @@ package trafficlog
 
 import (
 	"cmp"
+	"errors"
 	"iter"
 	"slices"
 )
@@ -29,6 +30,7 @@ type Log struct {
 	Notes     []string  // what had to be assumed
 	NoAddress string    // why the logs' format may lack addresses
 	Columns   []string  // the names that the logs offer, quoted, up to maxColumns
+	Sources   []string  // the column that each of Options.Attributes was looked for in
 
 	times     []int64
 	order     []uint32 // nil if the lines came in order
@@ -45,6 +47,8 @@ type File struct {
 	Format     string `json:"format"`
 	TimeColumn string `json:"time_column,omitempty"`
 	Requests   int    `json:"requests"`
+
+	fromProxy, onlyMessages bool
 }
 
 // Problem is an unreadable line.
@@ -86,9 +90,34 @@ func (l *Log) Requests() iter.Seq[*Request] {
 	}
 }
 
-// HasAttribute reports whether any request has a value for Options.Attributes[i].
-func (l *Log) HasAttribute(i int) bool {
-	return slices.ContainsFunc(l.values[i], func(ref uint32) bool { return ref != 0 })
+// Lacking counts the requests that have no value for Options.Attributes[i], and names the files in which none has.
+func (l *Log) Lacking(i int) (requests int, files []string) {
+	column := l.values[i]
+	for _, f := range l.Files {
+		n := 0
+		for _, ref := range column[:f.Requests] {
+			if ref == 0 {
+				n++
+			}
+		}
+		if n == f.Requests {
+			files = append(files, f.Name)
+		}
+		requests, column = requests+n, column[f.Requests:]
+	}
+	return requests, files
+}
+
+// Set gives every request that value for Options.Attributes[i].
+func (l *Log) Set(i int, value string) error {
+	if len(value) > maxValue {
+		return errors.New("the value is over 64 KiB")
+	}
+	ref, err := l.texts.add(value)
+	for row := range l.values[i] {
+		l.values[i][row] = ref
+	}
+	return err
 }
 
 // WithAmount counts the requests that have a value for Options.Amounts[i].
@@ -108,16 +137,16 @@ func countPresent[T int16 | int64](column []T) (n int) {
 	return n
 }
 
-func (l *Log) truncate(rows int) {
-	l.times = l.times[:rows]
+func (l *Log) deleteRows(from, to int) {
+	l.times = slices.Delete(l.times, from, to)
 	for i := range l.values {
-		l.values[i] = l.values[i][:rows]
+		l.values[i] = slices.Delete(l.values[i], from, to)
 	}
 	for i := range l.amounts {
-		l.amounts[i] = l.amounts[i][:rows]
+		l.amounts[i] = slices.Delete(l.amounts[i], from, to)
 	}
 	if l.statuses != nil {
-		l.statuses, l.latencies = l.statuses[:rows], l.latencies[:rows]
+		l.statuses, l.latencies = slices.Delete(l.statuses, from, to), slices.Delete(l.latencies, from, to)
 	}
 }
 

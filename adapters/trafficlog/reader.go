@@ -39,6 +39,7 @@ type Reader struct {
 	sources map[string]string
 
 	times, levels []*cell
+	requestSigns  []*cell
 	date          *cell
 	attributes    []attribute
 	method        attribute
@@ -92,6 +93,7 @@ func NewReader(o Options) *Reader {
 		sources: map[string]string{},
 	}
 	r.levels, r.date = r.cells.wantLoosely("level", "severity"), r.cells.wantLoosely("date")[0]
+	r.requestSigns = r.cells.wantLoosely(slices.Concat(statusNames, []string{"method", "path", "uri", "url", "request"})...)
 	if o.Time != "" {
 		r.times = r.cells.wantLoosely(loose(o.Time))
 	} else {
@@ -103,7 +105,8 @@ func NewReader(o Options) *Reader {
 	r.addresses = addresses{proxies: o.Proxies, asked: r.sources["client"] == "forwarded_for"}
 	r.method = r.newAttribute("method")
 	for _, name := range o.Attributes {
-		r.attributes = append(r.attributes, r.newAttribute(exact(name)))
+		a := r.newAttribute(exact(name))
+		r.attributes, r.log.Sources = append(r.attributes, a), append(r.log.Sources, a.column)
 	}
 	for _, columns := range o.Amounts {
 		var sum []*cell
@@ -220,6 +223,7 @@ func (r *Reader) Log() (*Log, error) {
 	if err := r.open.resolve(r.log, r.dates.order); err != nil {
 		return nil, err
 	}
+	r.dropMessageFiles()
 	r.log.sort()
 	return r.log, nil
 }

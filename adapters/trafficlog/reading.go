@@ -12,6 +12,7 @@ import (
 type reading struct {
 	*format
 	is, unless conditions
+	charged    []conditions // any one shows an OPTIONS request to be no preflight
 	times      []*cell
 	statuses   []*cell
 	latencies  []latencySource
@@ -82,6 +83,9 @@ func (r *Reader) newReading(f *format) *reading {
 	}
 	if !r.options.ChargeOptions && !f.chargesPreflights {
 		g.methods = r.attributeCells(f, r.method)
+		for _, text := range f.noPreflight {
+			g.charged = append(g.charged, r.cells.conditions(text))
+		}
 	}
 	if column := r.sources["status"]; column != "" {
 		g.statuses = []*cell{r.cells.want(column)}
@@ -145,7 +149,7 @@ func (r *Reader) takeAs(g *reading, line int) error {
 		r.leaveOut(line, g.advice)
 		return nil
 	}
-	if r.isOptions(g) {
+	if g.isPreflight() {
 		r.preflights++
 		return nil
 	}
@@ -153,9 +157,10 @@ func (r *Reader) takeAs(g *reading, line int) error {
 	return r.takeRow(line)
 }
 
-func (r *Reader) isOptions(g *reading) bool {
+// isPreflight takes any OPTIONS request for one, unless its line shows otherwise.
+func (g *reading) isPreflight() bool {
 	method, _, _ := strings.Cut(firstText(g.methods), " ")
-	return strings.EqualFold(method, "OPTIONS")
+	return strings.EqualFold(method, "OPTIONS") && !slices.ContainsFunc(g.charged, conditions.hold)
 }
 
 func (r *Reader) leaveOut(line int, advice string) {
@@ -172,10 +177,29 @@ func (r *Reader) dropPlainRows() {
 	if f.Requests == 0 || len(f.formats) > 0 {
 		return
 	}
-	r.log.truncate(r.log.Len() - f.Requests)
+	r.log.deleteRows(r.log.Len()-f.Requests, r.log.Len())
 	r.open.runs = slices.DeleteFunc(r.open.runs, func(run dateRun) bool { return run.from >= r.log.Len() })
 	f.leftOut, f.firstLeftOut = f.leftOut+f.Requests, min(f.firstLine, cmp.Or(f.firstLeftOut, f.firstLine))
 	f.Requests, f.time, f.times, f.likeMessages = 0, nil, r.newTimeParser(), 0
+}
+
+// dropMessageFiles does the same for a proxy that writes its messages to a file of their own. Alone,
+// such a file could be an app's log of requests, so it takes a proxy's log beside it to tell.
+func (r *Reader) dropMessageFiles() {
+	l := r.log
+	if !slices.ContainsFunc(l.Files, func(f File) bool { return f.fromProxy }) {
+		return
+	}
+	row := 0
+	for _, f := range l.Files {
+		if f.onlyMessages {
+			l.deleteRows(row, row+f.Requests)
+			r.note("%s: left out %s, with a level and none of the rules' attributes.", f.Name, linesThatAre(f.Requests, "like a message"))
+		} else {
+			row += f.Requests
+		}
+	}
+	l.Files = slices.DeleteFunc(l.Files, func(f File) bool { return f.onlyMessages })
 }
 
 // describe names the file's format, and notes what it held beside requests.
@@ -195,6 +219,8 @@ func (r *Reader) describe() {
 		names = slices.Insert(names, 0, f.Format)
 	}
 	f.Format = cmp.Or(strings.Join(names, ", "), "W3C log")
+	f.fromProxy = len(f.formats) > 0
+	f.onlyMessages = f.likeMessages == f.Requests && !slices.ContainsFunc(r.requestSigns, func(c *cell) bool { return c.column != "" })
 	if f.leftOut > 0 {
 		r.note("%s: left out %s, such as the proxy's own messages, starting with line %d.", f.Name, linesThatAre(f.leftOut, "no request"), f.firstLeftOut)
 	}

@@ -28,6 +28,7 @@ type replayCommand struct {
 	DateOrder *string           `group:"Reading the log" placeholder:"dmy|mdy" enum:"dmy,mdy" help:"How to read a date such as 03/05/2026, if the log does not show it."`
 	Cost      []string          `group:"Reading the log" sep:"none" placeholder:"[UNIT=]COLUMN[+COLUMN]" help:"What a request costs, rounded up. With UNIT=, only rules of that unit are charged it; repeat the flag for other units."`
 	Attribute map[string]string `group:"Reading the log" mapsep:"none" placeholder:"NAME=COLUMN" help:"Take an attribute or the status from a column of another name. For the latency, NAME is latency_s, latency_ms, latency_us or latency_ns."`
+	Set       map[string]string `group:"Reading the log" mapsep:"none" placeholder:"NAME=VALUE" help:"Give an attribute, such as Envoy's domain, this value in every request."`
 
 	TrustedProxies []string `group:"Reading the log" placeholder:"CIDR" help:"Proxies to skip, from the right, in a list of addresses such as forwarded_for."`
 	ChargeOptions  bool     `group:"Reading the log" help:"Count OPTIONS requests. Otherwise they are taken for a browser's free preflights, except in Envoy's logs."`
@@ -72,7 +73,7 @@ func (c *replayCommand) Run() error {
 func (c *replayCommand) options(out *bufio.Writer) *replay.Options {
 	o := &replay.Options{
 		RuleFiles: c.Rules, Logs: c.Logs, Accounts: c.Accounts, Stdin: os.Stdin,
-		Time: c.Time, Costs: c.Cost, Sources: c.Attribute, Suggest: c.Suggest, MaxRefused: c.MaxRefused,
+		Time: c.Time, Costs: c.Cost, Sources: c.Attribute, Fixed: c.Set, Suggest: c.Suggest, MaxRefused: c.MaxRefused,
 		TrustedProxies: c.TrustedProxies, ChargeOptions: c.ChargeOptions,
 	}
 	if len(o.Logs) == 0 {
