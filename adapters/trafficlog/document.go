@@ -126,7 +126,17 @@ func (d *document) column() error {
 	return d.invalid(err)
 }
 
-func (d *document) object() error { return d.take(d.filler.fill) }
+func (d *document) object() error {
+	d.reader.cells.clear()
+	// The bound keeps a wrong guess cheap.
+	record := d.likelyObject(2 * len(d.text))
+	if record == nil || d.filler.fill(view(record)) != nil {
+		return d.take(d.filler.fill)
+	}
+	_, _ = d.in.Discard(len(record)) // it is in the buffer
+	d.records++
+	return d.reader.take(d.records)
+}
 
 func (d *document) row() error {
 	return d.take(func(row string) error { return d.filler.fillRow(row, d.columns) })

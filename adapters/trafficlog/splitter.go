@@ -2,6 +2,7 @@ package trafficlog
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 )
@@ -64,6 +65,25 @@ func (s *splitter) value() (string, error) {
 		}
 	}
 	return "", errors.New("it is over 64 MiB, or a quote or bracket is not closed")
+}
+
+// likelyObject returns what comes next, up to the brace that balances its first, if that is within so many bytes.
+// It reads past nothing. It is much faster than value since it ignores quotes, so only a parser can tell if it is right.
+func (s *splitter) likelyObject(within int) []byte {
+	if c, _ := s.peek(); c != '{' {
+		return nil
+	}
+	chunk, _ := s.in.Peek(min(within, s.in.Buffered()))
+	for end, depth := 0, 0; ; {
+		length := bytes.IndexByte(chunk[end:], '}') + 1
+		if length == 0 {
+			return nil
+		}
+		depth += bytes.Count(chunk[end:end+length], []byte("{")) - 1
+		if end += length; depth == 0 {
+			return chunk[:end]
+		}
+	}
 }
 
 // nesting is a place inside a value.
