@@ -91,7 +91,7 @@ func (st *step) route(g *store.Group) {
 			st.at = named
 		}
 	case st.Scope == store.EachRegion && op != meter.Reset:
-	case op >= meter.Read || op == meter.Note || op == meter.Filed:
+	case op.LacksLimit():
 		st.way = everywhere
 	case op == meter.Reset && (st.Scope == store.Shared || st.lasting || st.Scope == store.EachRegion && st.Fallback.Mode == store.Fail), op == meter.Take && st.layout != nil && g.Peek && st.Fallback.Mode == store.Fail:
 		st.way = everywhere
