@@ -24,7 +24,7 @@ func (s *State) exchange(c *Charge, now int64) {
 	if m.Lend {
 		sh.lend(c, s.Used(l), now)
 	}
-	if (m.Mark || m.Price) && l.Kernel == LedgerKernel && now < c.Entry {
+	if (m.Mark || m.Price || m.Forgive) && l.Kernel == LedgerKernel && now < c.Entry {
 		s.overdraft(sh, c, now)
 	}
 	s.Shares, s.Fair = sh.pruned(now), nil

@@ -19,7 +19,7 @@ func (s *State) Overdraws(l *Limit, now int64) bool {
 	})
 }
 
-// overdraft carries out a Move's Mark and Price. A mark from under other terms prices nothing.
+// overdraft carries out a Move's Mark, Price and Forgive. A mark from under other terms prices nothing.
 func (s *State) overdraft(sh *Shares, c *Charge, now int64) {
 	l, w := c.Limit, &Window{}
 	if s.Billing != nil {
@@ -28,6 +28,10 @@ func (s *State) overdraft(sh *Shares, c *Charge, now int64) {
 		}
 	}
 	debt := max(s.Sum-max(l.Size+sh.net(l, now), 0), 0)
+	if c.Move.Forgive {
+		w.reprice(max(min(debt, w.Over), w.Over-c.Cost), now)
+		return
+	}
 	mark := Loan{Owner: nobody, Borrower: nobody, Born: l.Share.Terms, Until: c.Entry, Lent: w.Over, Back: debt}
 	for _, n := range sh.Loans {
 		if isMark(n) && n.Born == mark.Born && n.Until == mark.Until {
@@ -35,9 +39,15 @@ func (s *State) overdraft(sh *Shares, c *Charge, now int64) {
 		}
 	}
 	sh.Loans = slices.DeleteFunc(sh.Loans, isMark)
-	if over := min(max(mark.Lent+debt-mark.Back, 0), MaxSpent); c.Move.Mark {
+	if c.Move.Mark {
 		sh.Loans = append(sh.Loans, mark)
-	} else if over != w.Over && sh.Terms == l.Share.Terms {
+	} else if sh.Terms == l.Share.Terms {
+		w.reprice(min(max(mark.Lent+debt-mark.Back, 0), MaxSpent), now)
+	}
+}
+
+func (w *Window) reprice(over, now int64) {
+	if over != w.Over {
 		w.Over, w.Changed = over, max(now, w.Changed+1)
 	}
 }

@@ -51,6 +51,8 @@ type Move struct {
 	Settle bool
 	// Mark begins an overdraft of the window that ends at Entry, and Price ends it: see overdraft.go.
 	Mark, Price bool
+	// Forgive, in their place, lowers that window's overage by up to Cost, as far as loans have paid the counter's debt.
+	Forgive bool
 
 	// Lend hands up to Cost unspent units to the region To, and renews its loan. A window's
 	// loan ends at Entry. Ahead adds a fair part of the rest, given that To has Room left.

@@ -72,7 +72,7 @@ func (h *history) overdraft(l *meter.Limit, began int64) []meter.Charge {
 		{Limit: l, Op: meter.Exchange, Entry: end, Move: &meter.Move{Self: 1, Settle: true, Mark: true}},
 		{Limit: &whole, Op: meter.Owe, Cost: h.number("blind cost", 1, whole.Size, whole.Size)},
 		between,
-		{Limit: l, Op: meter.Exchange, Entry: end, Move: &meter.Move{Self: 1, Price: true}},
+		{Limit: l, Op: meter.Exchange, Entry: end, Cost: h.number("forgiven", 0, whole.Size, 1, whole.Size), Move: &meter.Move{Self: 1, Price: true, Forgive: h.chance(2)}},
 	}
 }
 
@@ -106,7 +106,7 @@ func (h *history) shareCharge(l *meter.Limit, began int64) meter.Charge {
 func (h *history) move(l *meter.Limit, began, end int64, amount func(string) int64) *meter.Move {
 	peer := func() uint8 { return uint8(2 * h.number("peer", 0, 1, 0, 1)) }
 	m := &meter.Move{Self: 1, Settle: h.chance(2), Lend: h.chance(2), Ahead: h.chance(2), To: peer(), Room: amount("room"), Keep: amount("keep")}
-	m.Mark, m.Price = h.chance(3), h.chance(2)
+	m.Mark, m.Price, m.Forgive = h.chance(3), h.chance(2), h.chance(4)
 	for range h.number("loans", 0, 2, 1) {
 		n := meter.Loan{Owner: peer(), Borrower: 1, Born: end, Until: end, Lent: amount("lent")}
 		if n.Back = min(amount("back"), n.Lent); h.chance(4) {

@@ -11,6 +11,9 @@ import (
 	"github.com/weir-limiter/weir/core/regions"
 )
 
+// regrant is the advice for credit after the loss of one region, which had only some of it.
+const regrant = "Look up each key that had credit, and grant it again only where it is missing."
+
 // unlessLost keeps what is left after a loss from being taken for all that there is.
 func (a *api) unlessLost(list handler) handler {
 	return func(ctx *fasthttp.RequestCtx) error {
@@ -19,7 +22,7 @@ func (a *api) unlessLost(list handler) handler {
 			return fail(fasthttp.StatusServiceUnavailable, "the store did not answer, so the list would not be whole: %w. Try again", err)
 		} else if since := a.Loss.Since(); !since.IsZero() && (a.Accounts != nil && a.Accounts.Replicated() || a.retiredAt(since)) {
 			return fail(fasthttp.StatusConflict, "a region was retired or its store lost data before %s, so this list would lack what that region had counted in open windows. "+
-				"The audit trail names it, and an earlier export has its figures. Give the credits again, and then run `weir accept-loss` to go on with what is left", since.Format(time.RFC3339))
+				"The audit trail names it, and an earlier export has its figures. %s Then run `weir accept-loss` to go on with what is left", since.Format(time.RFC3339), regrant)
 		} else if !since.IsZero() {
 			return fail(fasthttp.StatusConflict, "the store lost its data before %s, so this list would not be whole. Restore the store from a backup. "+
 				"Or import the accounts and give the credits again, and then run `weir accept-loss` to go on with what is left", since.Format(time.RFC3339))

@@ -68,7 +68,7 @@ const (
 	costOfForfeit = "Its part of every quota is forfeited until the window ends, and of a lifetime quota for good. " +
 		"To give that to the other regions, retire it with --release (\"release\": true)."
 	costOfRelease = "The other regions hold the whole of every limit, so a quota can go over by what this one had used and not told them."
-	costOfLoss    = " Its credit is gone, and so is the usage that only it knew: exports of usage fail until `weir accept-loss` is run."
+	costOfLoss    = " The usage that only it knew is gone, so exports of usage fail until `weir accept-loss` is run. So is the credit of keys whose home it was. " + regrant
 )
 
 func (a *api) retireRegion(ctx *fasthttp.RequestCtx) error {

@@ -22,7 +22,7 @@ func shareFlags(c *meter.Charge) byte {
 // appendMove packs what follows an Exchange's spec: a length, and then MOVE of shares.lua and the records.
 func appendMove(dst []byte, m *meter.Move) []byte {
 	start := len(dst)
-	dst = append(dst, 0, 0, m.Self, m.To, flag(m.Settle)|flag(m.Lend)<<1|flag(m.Ahead)<<2|flag(m.Mark)<<3|flag(m.Price)<<4)
+	dst = append(dst, 0, 0, m.Self, m.To, flag(m.Settle)|flag(m.Lend)<<1|flag(m.Ahead)<<2|flag(m.Mark)<<3|flag(m.Price)<<4|flag(m.Forgive)<<5)
 	dst = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(dst, uint64(m.Room)), uint64(m.Keep))
 	dst = meter.AppendShares(dst, m.Loans, m.Told)
 	binary.LittleEndian.PutUint16(dst[start:], uint16(len(dst)-start-2))

@@ -164,20 +164,25 @@ if any_shares then
     end
   end
 
-  local function overdraft(s, sh, c, marks)
-    local w, mark = { over = 0, changed = 0 }, take_mark(sh)
+  local function reprice(w, over)
+    if over ~= w.over then w.over, w.changed = over, max(now, w.changed + 1) end
+  end
+
+  local function overdraft(s, sh, c, marks, forgives)
+    local w = { over = 0, changed = 0 }
     for _, each in ipairs(s.billing and s.billing.windows or {}) do
       if each.ends == c.entry then w = each end
     end
     local debt = max(s.sum - max(c.size + net(sh, c), 0), 0)
+    if forgives then return reprice(w, max(min(debt, w.over), w.over - c.cost)) end
+    local mark = take_mark(sh)
     if not mark or mark.born ~= c.terms or mark.ends ~= c.entry then
       mark = { owner = NOBODY, borrower = NOBODY, born = c.terms, ends = c.entry, lent = w.over, back = debt }
     end
-    local over = min(max(mark.lent + debt - mark.back, 0), MAX_SPENT)
     if marks then
       sh.loans[#sh.loans + 1] = mark
-    elseif over ~= w.over and sh.terms == c.terms then
-      w.over, w.changed = over, max(now, w.changed + 1)
+    elseif sh.terms == c.terms then
+      reprice(w, min(max(mark.lent + debt - mark.back, 0), MAX_SPENT))
     end
   end
 
@@ -192,7 +197,7 @@ if any_shares then
     end
     for at = 1, #told, TOLD_SIZE do sh.told = merge_told(sh.told, sub(told, at, at + TOLD_SIZE - 1)) end
     if flags % 4 >= 2 then lend(sh, c, c.bucket and s.spent or s.sum, to, flags % 8 >= 4, their_room, keep) end
-    if flags >= 8 and not c.bucket and now < c.entry then overdraft(s, sh, c, flags % 16 >= 8) end
+    if flags >= 8 and not c.bucket and now < c.entry then overdraft(s, sh, c, flags % 16 >= 8, flags >= 32) end
     s.shares, s.fair, s.spec, s.changed_by = pruned(sh), nil, false, c
 
     local count, new_count = max(before, 1), max(held(s, c), 1)

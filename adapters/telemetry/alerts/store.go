@@ -111,7 +111,7 @@ func (w *Watcher) lookForLoss(ctx context.Context) {
 	}
 	if w.Regions != nil {
 		w.send(StoreLostData, "", "A region was retired or its store lost data before %s, so exports of usage fail. The audit trail names it. "+
-			"Give its credits again, and then run weir accept-loss.", since.Format(time.RFC3339))
+			"Look up each key that had credit, grant it again where it is missing, and then run weir accept-loss.", since.Format(time.RFC3339))
 	} else {
 		w.send(StoreLostData, "", "The %s store lost its accounts, credits and usage before %s, so their exports fail. Restore it from a backup. "+
 			"Or import the accounts and give the credits again, and then run weir accept-loss.", w.Store, since.Format(time.RFC3339))

@@ -105,32 +105,3 @@ func (t *trip) inspect(st *step) {
 	}
 	slices.SortStableFunc(whole.Windows, func(a, b meter.Window) int { return cmp.Compare(a.End, b.End) })
 }
-
-// mayUndoExcess reports whether the step is a refund to another share than the home's, where credit and overage are.
-func (st *step) mayUndoExcess() bool {
-	return st.Op == meter.Give && st.way == direct && st.layout != nil && st.lasting && st.whole.IsFixedWindow() && st.at != st.home
-}
-
-// undoExcessFirst sends home as much of each refund as the window has spent there beyond its
-// allowance, since a refund undoes the latest spending first.
-func (t *trip) undoExcessFirst() {
-	for _, st := range t.pending {
-		if !st.mayUndoExcess() {
-			continue
-		}
-		m := &move{picture: t.newPicture(st.place), target: st.home}
-		t.readTargets(t.ctx, m)
-		for _, w := range cmp.Or(m.parts[st.home].state.Billing, &meter.Billing{}).Windows {
-			if excess := min(st.Cost, w.Credit+w.Over); w.End == st.Entry && excess == st.Cost {
-				st.at = st.home
-			} else if w.End == st.Entry && excess > 0 {
-				atHome, rest := *st, *st.Charge
-				rest.Cost -= excess
-				atHome.Charge, atHome.at = new(*st.Charge), st.home
-				atHome.Cost = excess
-				t.pending = append(t.pending, &atHome, &step{Charge: &rest, place: st.place, at: st.at})
-				st.way = nowhere
-			}
-		}
-	}
-}

@@ -19,6 +19,8 @@ type move struct {
 	need   int64 // from each
 	ahead  bool  // and a fair part beside
 	keep   int64 // that a busy region does not lend
+
+	refunded int64 // lately, to the target's share
 }
 
 // ask sends each region the charge that of returns for it, if that is wanted, and learns the answers.

@@ -44,7 +44,8 @@ type share struct {
 	wanted     int64 // by the checks that wait
 	quietUntil int64
 	untold     bool
-	awaited    set // the regions that could not be told
+	awaited    set      // the regions that could not be told
+	refunded   [2]int64 // since the last telling, and in the time before it
 }
 
 // flight is an exchange under way.
@@ -195,7 +196,9 @@ func (s *Store) charged(p *place, region int, c *store.Charge, now int64) {
 	if sh == nil {
 		return
 	}
-	sh.untold = sh.untold || p.lasting
+	if sh.untold = sh.untold || p.lasting; p.makesRoom(c, region) {
+		sh.refunded[0] += c.Cost
+	}
 	if (low || ending) && sh.flight == nil && s.options.Clock() >= sh.quietUntil && s.flying.Load() < maxFlying {
 		sh.flight = &flight{done: make(chan struct{})}
 		s.flying.Add(1)
@@ -245,8 +248,9 @@ func (s *Store) tell(ctx context.Context) {
 				sh.last = nil
 			}
 			switch {
-			case sh.untold || sh.awaited&^away != 0:
-				m := &move{picture: s.newPicture(sh.under(v)), target: int(id.region)}
+			case sh.untold || sh.awaited&^away != 0 || sh.refunded[1] > 0:
+				m := &move{picture: s.newPicture(sh.under(v)), target: int(id.region), refunded: sh.refunded[0] + sh.refunded[1]}
+				sh.refunded = [2]int64{0, sh.refunded[0]}
 				if sh.last != nil {
 					m.loans = slices.Clone(sh.last.loans)
 				}
@@ -272,7 +276,7 @@ func (s *Store) tell(ctx context.Context) {
 func (p place) under(v *regions.View) place {
 	for id, m := range v.Members {
 		if m.Retired != 0 {
-			p.active &^= only(id)
+			p.active, p.former = p.active&^only(id), p.former|p.active&only(id)
 		}
 	}
 	p.view = v
@@ -292,6 +296,7 @@ func (s *Store) tellOf(ctx context.Context, moves []*move) {
 		}
 		s.cover(ctx, pictures...)
 		s.priceOverdrafts(ctx, read)
+		s.repriceRefunded(ctx, read)
 	}
 	for _, m := range moves {
 		if lost := m.lost(); lost != 0 && m.lasting && m.active.has(m.target) {
@@ -299,7 +304,7 @@ func (s *Store) tellOf(ctx context.Context, moves []*move) {
 				lost = only(m.target)
 			}
 			sh, shard := s.keys.lock(&m.place, m.target, true)
-			sh.awaited |= lost
+			sh.awaited, sh.refunded = sh.awaited|lost, [2]int64{sh.refunded[0] + m.refunded, 0}
 			shard.Unlock()
 		}
 	}

@@ -38,6 +38,7 @@ type place struct {
 	whole    *meter.Limit
 	home     int
 	active   set
+	former   set     // retired, and may still hold or have borrowed a part
 	released set     // retired, and their shares given to the others
 	layout   *layout // nil if it is whole
 	lasting  bool    // the regions tell each other their counts
@@ -72,7 +73,10 @@ func (s *Store) placeOf(v *regions.View, c *store.Charge, now int64) place {
 	}
 	var holders set
 	for id, m := range v.Members {
-		if m.Joined <= joinedBy && (m.Retired == 0 || m.Retired > retiredBy) {
+		if m.Retired != 0 && m.Retired > retiredBy {
+			p.former |= only(id)
+		}
+		if m.Joined <= joinedBy && (m.Retired == 0 || p.former.has(id)) {
 			holders |= only(id)
 			wary = wary || l.Kernel == meter.BucketKernel && m.Joined != 0 && now < m.Joined+span
 		}
@@ -81,7 +85,7 @@ func (s *Store) placeOf(v *regions.View, c *store.Charge, now int64) place {
 	large := l.Size >= leastShare*int64(max(holders.count(), 2)) && span >= leastSpan && (l.IsFixedWindow() || span <= meter.MaxPeriod)
 	quota := lasting && l.IsFixedWindow() && l.Size > 0 // however small: only shares hold in a cut
 	switch {
-	case c.Scope == store.Shared && (large || quota) && (holders|p.active).count() > 1:
+	case c.Scope == store.Shared && (large || quota) && (holders|p.active|p.former).count() > 1:
 		p.layout = s.layouts.of(l, holders, wary)
 	case !retired || !lasting:
 	case l.IsFixedWindow(): // all of it is the former home's share
@@ -174,7 +178,7 @@ func (p *place) members() set {
 	if p.layout == nil {
 		return p.active
 	}
-	return p.active | p.layout.holders
+	return p.active | p.former | p.layout.holders
 }
 
 // nearest is this instance's region or else the key's home or any other, but none of those. It is -1 if there is none.

@@ -58,7 +58,9 @@ func (t *trip) begin(ctx context.Context, s *Store, v *regions.View, g *store.Gr
 		st, c := &t.steps[i], &g.Charges[i]
 		c.Outcome, c.OverShare, c.State = meter.Outcome{Remaining: c.Limit.Size}, false, meter.State{}
 		st.Charge, st.place = c, s.placeOf(v, c, g.Began)
-		st.route(g)
+		if st.route(g); st.way == onShare && t.steps[0].Rule == store.Tickets {
+			st.joinMarker(t.steps[0].at)
+		}
 		t.pending = append(t.pending, st)
 	}
 	if !slices.ContainsFunc(t.pending, (*step).mayUndoExcess) {
@@ -97,6 +99,13 @@ func (st *step) route(g *store.Group) {
 		st.way = everywhere
 	case op == meter.Take && st.layout != nil:
 		st.way = onShare
+	}
+}
+
+// joinMarker sends a report's true cost with its marker, so that a crash cannot come between the two.
+func (st *step) joinMarker(region int) {
+	if r := st.view.Regions[region]; r != nil && r.Fleet.Outage() == nil {
+		st.at = region
 	}
 }
 
@@ -242,8 +251,14 @@ func (t *trip) unanswered(err error) {
 // tellOnceKnown has the other regions told of a count that an unanswered call may have changed,
 // after the region's fleet has asked about that call and put the count right.
 func (t *trip) tellOnceKnown(st *step, region int, err error) {
-	if s, p, r := t.Store, st.place, st.view.Regions[region]; r != nil && st.lasting && store.MayHaveApplied(err) {
-		r.Fleet.Doubt(err, p.key, func(store.Inquiry) { s.charged(&p, region, &store.Charge{}, 0) })
+	if r := st.view.Regions[region]; r != nil && st.lasting && store.MayHaveApplied(err) {
+		s, p, refund := t.Store, st.place, st.Undo()
+		r.Fleet.Doubt(err, p.key, func(i store.Inquiry) {
+			if i.Fate != store.Applied {
+				refund.Cost = 0
+			}
+			s.charged(&p, region, &refund, 0)
+		})
 	}
 }
 
@@ -255,6 +270,9 @@ func (t *trip) record(st *step, region int, g *store.Group, c *store.Charge) {
 	}
 	st.Outcome, st.OverShare, st.State, st.MarkState, st.ExactUntil = c.Outcome, c.OverShare, c.State, c.MarkState, c.ExactUntil
 	if !g.Changes(c) {
+		if c.Op == meter.Take && g.Admitted { // so that a caller who only looks hears of the other regions too
+			t.charged(&st.place, region, &store.Charge{}, g.Now)
+		}
 		return
 	}
 	if c.Spends() && len(t.steps) > 1 && (len(t.pending) > 0 || len(t.leg) < len(t.steps) || g != &t.sent) {

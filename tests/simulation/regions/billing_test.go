@@ -2,6 +2,8 @@ package regions_test
 
 import (
 	"errors"
+	"fmt"
+	"sync"
 	"testing"
 	"time"
 
@@ -113,6 +115,134 @@ func TestATicketIsSettledOnceInAnyRegion(t *testing.T) {
 			}, rule)
 		})
 	}
+}
+
+func TestARefundThatRacesACheckLeavesNoNeedlessOverageOrCredit(t *testing.T) {
+	for name, rule := range map[string]string{"overage": monthly(2000, ", usage: true, mode: meter"), "credit": monthly(2000, ", usage: true")} {
+		t.Run(name, func(t *testing.T) {
+			for _, refunds := range three { // one is the key's home
+				for _, left := range []int64{0, 100} { // the refund returns more than the check costs, or just that
+					inWorld(t, 0, func(w *world) {
+						w.found(1, three...)
+						i := w.in(refunds)
+						if name == "credit" {
+							w.grant(i, "pack", 500)
+						}
+						ticket := i.ask(200, withTicket).Ticket
+						w.expect("the rest", answers{i.ask(1800)}.admitted(), 1800)
+						time.Sleep(3 * time.Second)
+						var both sync.WaitGroup
+						both.Go(func() {
+							w.must(i.Report(w.Context(), &limiter.Report{Ticket: ticket, Costs: limiter.Costs{Cost: &left}}))
+						})
+						both.Go(func() { w.expect("the check", answers{w.in(without(refunds)[0]).ask(100)}.admitted(), 100) })
+						both.Wait()
+						time.Sleep(3 * time.Second)
+						if got := w.usage(i); got.Used != 1900+left || got.Over != 0 || got.Credit != 0 {
+							w.Errorf("with a refund in %s, the usage is %+v", refunds, got)
+						}
+					}, rule)
+				}
+			}
+		})
+	}
+}
+
+func TestARefundInACutReturnsCreditOnceTheRegionsMeet(t *testing.T) {
+	for _, region := range three {
+		inWorld(t, 0, func(w *world) {
+			w.found(1, three...)
+			i := w.in(region)
+			w.grant(i, "pack", 50)
+			ticket := i.ask(30, withTicket).Ticket
+			w.expect("the rest", answers{i.ask(290)}.admitted(), 290)
+			time.Sleep(3 * time.Second)
+			w.fail(nil, []string{region})
+			time.Sleep(5 * time.Second)
+			w.must(i.Report(w.Context(), &limiter.Report{Ticket: ticket, Costs: limiter.Costs{Cost: new(int64)}}))
+			time.Sleep(20 * time.Second)
+			w.fail(nil, nil)
+			time.Sleep(15 * time.Second)
+			if got := w.usage(i); got.Used != 290 || got.Credit != 0 {
+				w.Errorf("with a refund in %s, the usage is %+v", region, got)
+			}
+		}, monthly(300, ", usage: true"))
+	}
+}
+
+func TestOverageIsExactWhileReportsCrossTheLimit(t *testing.T) {
+	seeded(t, func(w *world) {
+		w.found(1, three...)
+		var requests sync.WaitGroup
+		var used int64
+		for range 60 {
+			asked, told, cost := w.in(three[w.random.IntN(3)]), w.in(three[w.random.IntN(3)]), w.random.Int64N(30)
+			used += cost
+			requests.Go(func() {
+				ticket := asked.ask(20, withTicket).Ticket
+				w.must(told.Report(w.Context(), &limiter.Report{Ticket: ticket, Costs: limiter.Costs{Cost: &cost}}))
+			})
+			time.Sleep(time.Duration(w.random.IntN(60)) * time.Millisecond)
+		}
+		requests.Wait()
+		time.Sleep(4 * time.Second)
+		if got := w.usage(w.in("eu")); got.Used != used || got.Over != used-400 {
+			w.Errorf("%d were used, and the usage is %+v", used, got)
+		}
+	}, monthly(400, ", usage: true, mode: meter"))
+}
+
+func TestARefundAfterARaisedLimitUndoesOnlyItsOwnOverage(t *testing.T) {
+	for _, region := range three {
+		inWorld(t, 0, func(w *world) {
+			w.found(1, three...)
+			i := w.in(region)
+			ticket := i.ask(30, withTicket).Ticket
+			i.ask(470)
+			w.edit(monthly(1000, ", usage: true, mode: meter"))
+			time.Sleep(3 * time.Second)
+			i.ask(1)
+			w.must(i.Report(w.Context(), &limiter.Report{Ticket: ticket, Costs: limiter.Costs{Cost: new(int64)}}))
+			time.Sleep(4 * time.Second)
+			var over int64
+			for _, part := range w.parts(i).Billing.Windows {
+				over += part.Over
+			}
+			w.expect("overage", over, 170)
+		}, monthly(300, ", usage: true, mode: meter"))
+	}
+}
+
+func TestACrashDuringAReportLosesNoTrueCost(t *testing.T) {
+	for after := time.Duration(0); after < 2*far; after += far / 4 {
+		inWorld(t, 0, func(w *world) {
+			w.found(1, three...)
+			report := limiter.Report{Ticket: w.in("eu").ask(20, withTicket).Ticket, Costs: limiter.Costs{Cost: new(int64(500))}}
+			us := w.in("us")
+			var first sync.WaitGroup
+			first.Go(func() { _ = us.Report(w.Context(), new(report)) })
+			time.Sleep(after)
+			w.crash(us)
+			first.Wait()
+			if err := w.in("ap").Report(w.Context(), &report); err != nil && !errors.Is(err, limiter.ErrDuplicate) {
+				w.Fatal(err)
+			}
+			w.expect(fmt.Sprint("after a crash at ", after), w.usage(w.in("eu")).Used, 500)
+		}, monthly(3000, ", usage: true"))
+	}
+}
+
+func TestALookHearsOfCreditInANewWindow(t *testing.T) {
+	inWorld(t, 0, func(w *world) {
+		w.found(1, three...)
+		w.grant(w.in("eu"), "pack", 50)
+		time.Sleep(3 * time.Minute)
+		for _, i := range w.running() {
+			i.ask(0)
+		}
+		time.Sleep(2 * time.Second)
+		w.expectShown(0, 150)
+	}, "name: quota, key: [user], algorithm: fixed_window, rate: 100/2m")
 }
 
 func TestATakeWhoseReplyWasLostIsCountedOnce(t *testing.T) {

@@ -1,6 +1,7 @@
 package regions_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -85,6 +86,33 @@ func TestAFleetMovesToAnotherRegion(t *testing.T) {
 		w.expect("the rest of it", drain(us, user("bob")), 499)
 		w.expect("the rest of the old key", drain(us), 380)
 	}, "name: quota, key: [user], algorithm: fixed_window, rate: 500/lifetime")
+}
+
+func TestWhatARetiredNewcomerHadBorrowedIsForfeitedAndCanBeReleased(t *testing.T) {
+	for _, founders := range [][]string{{"eu"}, {"eu", "us"}} {
+		inWorld(t, 0, func(w *world) {
+			w.found(1, founders...)
+			old, all := w.running(), append(slices.Clone(founders), "ap")
+			for _, name := range all {
+				w.start(name, all...)
+			}
+			for _, i := range old {
+				w.stop(i)
+			}
+			time.Sleep(2 * time.Minute)
+			w.expect("before", atOnce(30, 1, w.running("ap")).admitted(), 30)
+			w.lose("ap")
+			w.retire("ap", false)
+			forfeited := atOnce(300, 1, w.running())
+			if reasons := forfeited.reasons(); reasons[limiter.RateLimited] > 0 || reasons[limiter.StoreDegraded] == 0 {
+				w.Errorf("the reasons are %v", reasons)
+			}
+			w.retire("ap", true)
+			w.expect("in all", 30+forfeited.admitted()+drain(w.in("eu")), 300)
+			time.Sleep(2 * time.Second)
+			w.expectUsed(300, 0)
+		}, monthly(300, ", usage: true"))
+	}
 }
 
 func (w *world) grant(i *instance, id string, amount int64) limiter.Limit {

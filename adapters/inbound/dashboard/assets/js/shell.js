@@ -123,7 +123,7 @@ function troubles() {
     !isExplained && degraded().length > 0 && notice("warn", "The store is not answering",
       "Checks are still decided, as each rule's on_store_failure says. Until the store is back, edits cannot be saved and the figures may be this instance's alone."),
     !isExplained && !degraded().length && stats?.partial && notice("warn", "Some instances are not shown", "Their figures could not be read from the store."),
-    live.billing?.lost && notice("bad", "The store has lost its data", "Restore it from a backup. Or import any accounts with weir accounts import, give any credits again, and then run weir accept-loss."),
+    live.billing?.lost && notice("bad", "The store has lost its data", "Restore it from a backup. Or import any accounts with weir accounts import, grant any missing credit again, and then run weir accept-loss."),
     problem && notice("bad", "The latest rules were refused, and the last good ones stay in force", problem),
   ];
 }
