@@ -484,3 +484,22 @@ func TestTheInstanceThatReachesMostDoesTheCopying(t *testing.T) {
 		}
 	})
 }
+
+func TestAThirdRegionCarriesEachEditPromptly(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		all := w.found("us", "eu", "ap")
+		w.set(func(from, to string) simstore.Faults {
+			return simstore.Faults{Hang: from != to && from != "us" && to != "us"}
+		})
+		all[2].links["us"].Set(simstore.Faults{RoundTrip: 2 * distance, Hit: simstore.Everything}) // the copier can then come between its writes
+		time.Sleep(settle)
+		for i := range 40 {
+			tenant := fmt.Sprint("tenant-", i)
+			all[2].mustSetPlan(tenant, "pro")
+			time.Sleep(2*time.Second + time.Duration(i)*19*time.Millisecond)
+			if got := all[1].plan(tenant); got != "pro" {
+				t.Errorf("edit %d has not arrived", i)
+			}
+		}
+	})
+}

@@ -92,6 +92,9 @@ func (r *Replica) Edit(ctx context.Context, in store.Collection, ids []string, e
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	if place.Parted { // a third region may carry it there, and its first copy may have come too early
+		_ = announcing{replica: r, at: at}.list(ctx, in, ids) // the second copy makes up for a failure
+	}
 	told := make(chan struct{})
 	go func() {
 		defer close(told)
