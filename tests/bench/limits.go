@@ -21,6 +21,9 @@ func limitTables() (tables []*table) {
 		if shape.store == nearRedis { // it has no store, so a cluster would change nothing
 			cells = append(cells, compare(buckets, gubernator)...)
 		}
+		if shape.store == nearRedis && !shape.shared {
+			cells = append(cells, compare(buckets, empty)...)
+		}
 		tables = append(tables, &table{shape.name, shape.title, cells, []target{
 			{"", throughput, bestPeer, 2, none},
 			{bucket, throughput, peer(pipelinedGCRA), shape.lead, none},
