@@ -103,9 +103,12 @@ func (st *step) route(g *store.Group) {
 }
 
 // joinMarker sends a report's true cost with its marker, so that a crash cannot come between the two.
+// In an outage there it goes apart, since a share's failure would fail the marker too.
 func (st *step) joinMarker(region int) {
 	if r := st.view.Regions[region]; r != nil && r.Fleet.Outage() == nil {
 		st.at = region
+	} else if other := st.nearest(only(region)); other >= 0 {
+		st.at = other
 	}
 }
 

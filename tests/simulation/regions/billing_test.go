@@ -232,6 +232,23 @@ func TestACrashDuringAReportLosesNoTrueCost(t *testing.T) {
 	}
 }
 
+func TestATrueCostIsSettledWhileNoStoreAnswers(t *testing.T) {
+	inWorld(t, 0, func(w *world) {
+		w.found(1, three...)
+		i := w.in("eu")
+		w.fail(three, nil)
+		time.Sleep(10 * time.Second)
+		report := limiter.Report{Ticket: i.ask(20, withTicket).Ticket, Costs: limiter.Costs{Cost: new(int64(500))}}
+		w.must(i.Report(w.Context(), new(report)))
+		w.fail(nil, nil)
+		time.Sleep(15 * time.Second)
+		if err := w.in("us").Report(w.Context(), &report); !errors.Is(err, limiter.ErrDuplicate) {
+			w.Errorf("a second report: %v", err)
+		}
+		w.expect("used", w.usage(i).Used, 500)
+	}, monthly(3000, ", usage: true"))
+}
+
 func TestALookHearsOfCreditInANewWindow(t *testing.T) {
 	inWorld(t, 0, func(w *world) {
 		w.found(1, three...)
