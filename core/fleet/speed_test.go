@@ -168,3 +168,30 @@ func TestDoomedRequestsLeaveHalfOfASharedLimit(t *testing.T) {
 		equal(t, "left afterwards", instances[1].Ask(request(1, "user", "late")).Limits[1].Remaining, 49)
 	})
 }
+
+// The instance last saw the shared limit with ample room, or never, and another has since spent nearly all.
+func TestDoomedRequestsHoldNothingOfALimitThatOthersHaveSpent(t *testing.T) {
+	for name, shared := range map[string]string{"quota": "algorithm: fixed_window, rate: 115/month", "bucket": "rate: 115/day, burst: 115"} {
+		for looks := range 2 {
+			simulate(t, fmt.Sprint(name, " seen ", looks, " times"), func(t *testing.T, backend *simstore.Store) {
+				backend.Sharded = true
+				instances := start(t, backend, 3, "name: user, key: [user], rate: 100/day, burst: 100", "name: all, "+shared)
+				instances[0].Admits(looks, request(1, "user", "early"))
+				instances[1].Ask(request(100, "user", "abuser"))
+				backend.Set(simstore.Faults{RoundTrip: 2 * time.Millisecond})
+				var others atomic.Int64
+				var wg sync.WaitGroup
+				for range 22 {
+					wg.Go(func() { instances[0].Ask(request(1, "user", "abuser")) })
+				}
+				synctest.Wait()
+				for i := range 15 - looks {
+					wg.Go(func() { others.Add(int64(instances[i%2*2].Admits(1, request(1, "user", fmt.Sprint(i))))) })
+				}
+				wg.Wait()
+				equal(t, "the others", others.Load(), int64(15-looks))
+				equal(t, "one more", instances[1].Admits(1, request(1, "user", "late")), 0)
+			})
+		}
+	}
+}

@@ -62,6 +62,7 @@ type Charge struct {
 	Fair    bool  // it has a mark: see JudgeFair. It states Keep and Urgent as a charge on a queue does.
 	Cost    int64 // 0 to MaxSpent
 	Keep    int64 // the part of the size that this Take may not touch; any charge on a queue states it
+	Spare   int64 // what a plain Take must leave beyond Keep, with no help from credit; Remaining still counts it
 	MaxWait int64 // how far ahead a Take may book a turn in a bucket
 	Entry   int64 // an earlier Outcome's Entry
 	Extra   int64 // see each Op
@@ -105,7 +106,7 @@ type Outcome struct {
 
 // Room is the most that may be in use once this Take is charged, or 0 if it can never fit.
 func (c *Charge) Room() int64 {
-	need, room := max(c.Cost, 1), c.Limit.Size-c.Kept()
+	need, room := max(c.Cost, 1), c.Limit.Size-c.Kept()-c.Spare
 	switch {
 	case need > room:
 		return 0

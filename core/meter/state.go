@@ -44,7 +44,7 @@ func (s *State) Judge(c *Charge, now int64) Outcome {
 	room := c.Room()
 	level := room - max(c.Cost, 1)
 	switch {
-	case s.Billing != nil && s.Sum > level:
+	case s.Billing != nil && s.Sum > level && c.Spare == 0:
 		return s.judgeWithCredit(c, now)
 	case room == 0:
 		return Outcome{Verdict: Never}

@@ -27,7 +27,7 @@ func (h *history) billedCharge(k *drawnCounter) meter.Charge {
 	}
 	c.Guessed = c.Spends() && h.chance(4)
 	if c.Opens = c.Op == meter.Take && c.Cost == 0 && h.chance(2); !h.chance(3) {
-		return c
+		return h.maySpare(c)
 	}
 	op := rapid.SampledFrom([]meter.Op{meter.Grant, meter.Grant, meter.Filed, meter.Revoke, meter.Note, meter.Read}).Draw(h.t, "billing op")
 	switch c = (meter.Charge{Limit: k.limit, Op: op, Extra: h.number("id", 0, meter.Forever, 1, 2, 3, 4)}); op {

@@ -143,7 +143,7 @@ func (h *history) charge(k *drawnCounter) meter.Charge {
 		if l.Kernel == meter.BucketKernel && !l.Leased && h.chance(2) {
 			c.MaxWait = h.number("max wait", 0, meter.MaxPeriod, append([]int64{meter.Day, meter.Second}, h.waits...)...)
 		}
-		return c
+		return h.maySpare(c)
 	}
 	if len(k.entries) > 0 && (!l.Leased || c.Op == meter.Release) && !h.chance(5) {
 		c.Entry = k.entries[len(k.entries)-1-rapid.IntRange(0, len(k.entries)-1).Draw(h.t, "entry")]
@@ -172,4 +172,13 @@ func (h *history) learn(groups []*store.Group) {
 			}
 		}
 	}
+}
+
+// maySpare has some plain takes spare a part of what they could leave.
+func (h *history) maySpare(c meter.Charge) meter.Charge {
+	c.Spare = 0
+	if most := c.Limit.Size - c.Keep - max(c.Cost, 1); c.IsPlainTake() && !c.Gathered && most > 0 && h.chance(6) {
+		c.Spare = h.number("spare", 0, most, most/2, 1)
+	}
+	return c
 }

@@ -72,7 +72,7 @@ func (k counter) advanced(l *meter.Limit, now int64) counter {
 
 func (k counter) judge(c meter.Charge) meter.Outcome {
 	need := max(c.Cost, 1)
-	most := c.Limit.Size - c.Keep - need // that may be in use for the charge to pass
+	most := c.Limit.Size - c.Keep - c.Spare - need // that may be in use for the charge to pass
 	switch {
 	case c.Op != meter.Take:
 		return meter.Outcome{}

@@ -110,7 +110,7 @@ func testPlainTakes(t *testing.T, subject Subject) {
 func onlyTakes(groups []*store.Group) []*store.Group {
 	for _, g := range groups {
 		for i, c := range g.Charges {
-			g.Charges[i].Charge = meter.Charge{Limit: c.Limit, Cost: c.Cost, Keep: c.Keep, Shadow: c.Shadow}
+			g.Charges[i].Charge = meter.Charge{Limit: c.Limit, Cost: c.Cost, Keep: c.Keep, Spare: c.Spare, Shadow: c.Shadow}
 		}
 	}
 	return groups

@@ -100,7 +100,7 @@ func (h *history) shareCharge(l *meter.Limit, began int64) meter.Charge {
 	case window && c.Op != meter.Take && !h.chance(4):
 		c.Entry = end
 	}
-	return c
+	return h.maySpare(c)
 }
 
 func (h *history) move(l *meter.Limit, began, end int64, amount func(string) int64) *meter.Move {

@@ -185,9 +185,11 @@ if any_billing then
     local fits = plain_judge(s, c)
     if c.op >= NOTE and s.sum > 0 then s.at = charged end
     if fits or not s.billing then return fits end
-    local room = max(c.size - c.max_turns - s.sum, 0)
+    local need, allowance = max(c.cost, 1), c.size - c.max_turns
+    if need <= allowance and c.level < allowance - need then return false end -- one that must spare something gets no credit
+    local room = max(allowance - s.sum, 0)
     for _, k in ipairs(s.billing.credits) do room = room + spendable(k, s.at) end
-    return max(c.cost, 1) <= room
+    return need <= room
   end
 
   commit = function(s, c)

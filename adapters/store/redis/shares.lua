@@ -63,7 +63,8 @@ if any_shares then
     if c.bucket and (c.whole or 0) == 0 then return step(a, b, d) end
     local size, count, level = c.size, c.count, c.level
     local now_held, whole = held(s, c)
-    local room, need = now_held - (c.bucket and 0 or c.max_turns), max(c.cost, 1)
+    local need = max(c.cost, 1)
+    local room = now_held - (level >= 0 and size - level - need or c.bucket and 0 or c.max_turns) -- less what it must leave
     c.size, c.away, c.level = now_held, whole - now_held, need > room and -need or room - need
     if c.bucket then c.count = max(now_held, 1) end
     local first, second = step(a, b, d)

@@ -28,6 +28,9 @@ type shares struct {
 func (s *shares) run(g *store.Group, even bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	for i := range g.Charges {
+		g.Charges[i].Spare = 0 // it is a part of the whole limit, and too much to ask of a share
+	}
 	local, now := &s.group, s.seen.StoreTime()
 	local.Peek, local.Charges = g.Peek, append(local.Charges[:0], g.Charges...)
 	s.limits = slices.Grow(s.limits[:0], len(g.Charges))[:len(g.Charges)]

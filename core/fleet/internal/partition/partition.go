@@ -30,9 +30,8 @@ func (s *Stage) Apply(ctx context.Context, groups []*store.Group) {
 	round := j.round
 	for _, g := range groups {
 		if s.isSpread(g) {
-			t := j.newTrip(g, s.PartitionOf)
-			t.sideBySide = s.Room != nil && !g.Peek && s.Room.claim(g)
-			round = t.appendNext(round)
+			sideBySide := s.Room != nil && !g.Peek && s.Room.claim(g)
+			round = j.newTrip(g, s.PartitionOf, sideBySide).appendFirst(round)
 		} else {
 			round = append(round, g)
 		}

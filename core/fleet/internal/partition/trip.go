@@ -30,7 +30,6 @@ type trip struct {
 	whole      *store.Group
 	legs       []leg
 	sideBySide bool
-	sent       int  // legs sent so far
 	stop       *leg // the first that was refused or failed
 }
 
@@ -40,16 +39,17 @@ type leg struct {
 	partition store.Key
 	first     int   // the place of its first charge in the whole group
 	others    []int // and those of the rest
+	sent      bool
 	undo      *store.Group
 }
 
-func (j *journey) newTrip(g *store.Group, partition func(store.Key) store.Key) *trip {
+func (j *journey) newTrip(g *store.Group, partition func(store.Key) store.Key, sideBySide bool) *trip {
 	n := len(j.trips)
 	if j.trips = slices.Grow(j.trips, 1)[:n+1]; j.trips[n] == nil {
 		j.trips[n] = new(trip)
 	}
 	t := j.trips[n]
-	t.whole = g
+	t.whole, t.sideBySide = g, sideBySide
 	for i := range g.Charges {
 		unanswered(&g.Charges[i])
 		key, at := partition(g.Charges[i].Key), 0
@@ -69,23 +69,47 @@ func (j *journey) newTrip(g *store.Group, partition func(store.Key) store.Key) *
 // unanswered gives a charge what it reports if its leg is never answered.
 func unanswered(c *store.Charge) { c.Outcome = meter.Outcome{Remaining: c.Limit.Size} }
 
-// appendNext appends what the trip has to send now that its last round is answered.
-func (t *trip) appendNext(round []*store.Group) []*store.Group {
-	if t.stop != nil {
-		return round
-	} else if t.whole.Peek || t.sideBySide && t.sent == 0 {
+// appendFirst appends the trip's first round.
+func (t *trip) appendFirst(round []*store.Group) []*store.Group {
+	if t.whole.Peek || t.sideBySide {
 		return t.appendRest(round, t.whole.Peek)
 	}
-	for i := range t.sent {
-		if l := &t.legs[i]; !l.Admitted && !t.dispensable(l) {
+	return t.appendNext(round)
+}
+
+// appendNext appends what the trip has to send now that its last round is answered.
+func (t *trip) appendNext(round []*store.Group) []*store.Group {
+	if t.stop != nil || t.whole.Peek {
+		return round
+	}
+	for i := range t.legs {
+		t.legs[i].stopSparing()
+	}
+	for i := range t.legs {
+		switch l := &t.legs[i]; {
+		case !l.sent:
+			l.sent = true
+			return append(round, &l.Group)
+		case !l.Admitted && !t.dispensable(l):
 			return t.turnBack(round, l)
 		}
 	}
-	if t.sent < len(t.legs) {
-		t.sent++
-		return append(round, &t.legs[t.sent-1].Group)
-	}
 	return round
+}
+
+// stopSparing makes the leg's charges ordinary ones. If it was refused while they had to spare
+// something, it must be sent again: the limit has less room than it seemed, but maybe enough.
+func (l *leg) stopSparing() {
+	for i := range l.Charges {
+		c := &l.Charges[i]
+		if c.Spare > 0 && !l.Admitted && l.Err == nil {
+			l.sent = false
+		}
+		c.Spare = 0
+	}
+	for i := 0; !l.sent && i < len(l.Charges); i++ {
+		unanswered(&l.Charges[i])
+	}
 }
 
 // dispensable reports whether the group can be decided without the leg's answer. Shadows
@@ -98,9 +122,11 @@ func (t *trip) dispensable(l *leg) bool {
 // refusal must name the longest wait.
 func (t *trip) turnBack(round []*store.Group, stop *leg) []*store.Group {
 	t.stop = stop
-	for i := range t.sent {
-		if undo := t.legs[i].Undo(); len(undo.Charges) > 0 {
-			t.legs[i].undo, round = undo, append(round, undo)
+	for i := range t.legs {
+		if l := &t.legs[i]; l.Admitted {
+			if undo := l.Undo(); len(undo.Charges) > 0 {
+				l.undo, round = undo, append(round, undo)
+			}
 		}
 	}
 	if stop.Err != nil {
@@ -110,8 +136,10 @@ func (t *trip) turnBack(round []*store.Group, stop *leg) []*store.Group {
 }
 
 func (t *trip) appendRest(round []*store.Group, peek bool) []*store.Group {
-	for ; t.sent < len(t.legs); t.sent++ {
-		t.legs[t.sent].Peek, round = peek, append(round, &t.legs[t.sent].Group)
+	for i := range t.legs {
+		if l := &t.legs[i]; !l.sent {
+			l.sent, l.Peek, round = true, peek, append(round, &l.Group)
+		}
 	}
 	return round
 }
@@ -120,9 +148,11 @@ func (t *trip) appendRest(round []*store.Group, peek bool) []*store.Group {
 func (t *trip) finish() {
 	g := t.whole
 	g.Admitted, g.Degraded, g.Now, g.Err = true, false, 0, nil
-	for i := range t.sent {
+	for i := range t.legs {
 		l := &t.legs[i]
-		if l.Err == nil {
+		if !l.sent {
+			continue
+		} else if l.Err == nil {
 			l.copyResults(g)
 		} else if unanswered(&g.Charges[l.first]); t.dispensable(l) {
 			continue
