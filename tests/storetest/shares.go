@@ -41,6 +41,22 @@ func testRegionsAgainstKernels(t *testing.T, subject Subject) {
 	})
 }
 
+// testSparingBesideARegion has another region use so much that only credit could pay for the cost.
+func testSparingBesideARegion(t *testing.T, subject Subject) {
+	c, key, l := open(t, subject), newKey(), new(meter.FixedWindow(100, meter.Day))
+	end := l.Expiry(Epoch)
+	told := meter.Told{Peer: 2, At: Epoch, Keep: end, End: end, InUse: 95}
+	c.apply(groupOf(key, meter.Charge{Limit: l, Op: meter.Exchange, Entry: end, Move: &meter.Move{Self: 1, Told: []meter.Told{told}}}))
+	c.apply(groupOf(key, meter.Charge{Limit: l, Op: meter.Grant, Cost: 10, Entry: meter.Forever, Extra: 1}))
+
+	sparing, ordinary := groupOf(key, meter.Charge{Limit: l, Cost: 10, Spare: 50}), groupOf(key, meter.Charge{Limit: l, Cost: 10})
+	c.apply(sparing)
+	c.apply(ordinary)
+	if sparing.Err != nil || sparing.Admitted || !ordinary.Admitted {
+		t.Fatalf("got %+v and then %+v, want the credit left to the second", sparing, ordinary)
+	}
+}
+
 // share is a region's part of a limit, or now and then a whole one.
 func (h *history) share(bucket bool, period int64) *meter.Limit {
 	whole := h.number("whole", 1, meter.MaxCount, 100, 100, 30, 1000)

@@ -39,6 +39,7 @@ func Run(t *testing.T, subject Subject) {
 	t.Run("shares as the kernels do", func(t *testing.T) { testFairAgainstKernels(t, subject) })
 	t.Run("plain takes", func(t *testing.T) { testPlainTakes(t, subject) })
 	t.Run("lends as the kernels do", func(t *testing.T) { testRegionsAgainstKernels(t, subject) })
+	t.Run("a sparing take gets no credit", func(t *testing.T) { testSparingBesideARegion(t, subject) })
 	t.Run("long logs", func(t *testing.T) { testLongLogs(t, subject) })
 	t.Run("queues", func(t *testing.T) { testQueues(t, subject) })
 	t.Run("a long queue", func(t *testing.T) { testLongQueue(t, subject) })

@@ -180,16 +180,17 @@ if any_billing then
 
   local plain_judge, plain_commit, plain_pack, plain_save = judge, commit, pack, save
 
+  -- A take that must spare something gets no credit. Its level shows that only until a region's share changes it.
+  for _, c in ipairs(specs) do c.spares = c.level >= 0 and c.level < c.size - c.max_turns - max(c.cost, 1) end
+
   judge = function(s, c)
     local charged = s.at
     local fits = plain_judge(s, c)
     if c.op >= NOTE and s.sum > 0 then s.at = charged end
-    if fits or not s.billing then return fits end
-    local need, allowance = max(c.cost, 1), c.size - c.max_turns
-    if need <= allowance and c.level < allowance - need then return false end -- one that must spare something gets no credit
-    local room = max(allowance - s.sum, 0)
+    if fits or not s.billing or c.spares then return fits end
+    local room = max(c.size - c.max_turns - s.sum, 0)
     for _, k in ipairs(s.billing.credits) do room = room + spendable(k, s.at) end
-    return need <= room
+    return max(c.cost, 1) <= room
   end
 
   commit = function(s, c)
